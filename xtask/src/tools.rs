@@ -1,0 +1,8 @@
+//! The runner and xtask itself.
+
+use crate::area::Area;
+
+pub const AREA: Area = Area {
+    name: "tools",
+    ..Area::EMPTY
+};
