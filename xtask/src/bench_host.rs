@@ -1,8 +1,29 @@
 //! cokern beside its peers on Linux.
 
-use crate::area::Area;
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::area::{Area, Crate};
+
+const DIRECTORY: &str = "bench/host";
 
 pub const AREA: Area = Area {
-    name: "bench_host",
+    name: "host",
+    build_packages: &["g++", "libboost-fiber-dev"],
+    crates: &[Crate {
+        dir: DIRECTORY,
+        args: &["--workspace"],
+        ..Crate::DEFAULT
+    }],
+    bench: Some(bench),
     ..Area::EMPTY
 };
+
+fn bench(sh: &Shell, args: &[String]) -> Result<()> {
+    let _directory = sh.push_dir(DIRECTORY);
+    Ok(cmd!(
+        sh,
+        "cargo run --quiet --release --package harness -- {args...}"
+    )
+    .run()?)
+}
