@@ -92,6 +92,10 @@ fn test(args: &[String]) -> Result<()> {
     let areas = select(args, "tests", |area| area.test.is_some())?;
     for_each(&areas, |sh, area| {
         setup::prepare(sh, area, &[area.packages])?;
+        // No image may hang the tests, whether or not cargo calls it a test.
+        if sh.var_os("COKERN_TIMEOUT").is_none() {
+            sh.set_var("COKERN_TIMEOUT", "120");
+        }
         area.test.map_or(Ok(()), |test| test(sh))
     })
 }

@@ -183,3 +183,33 @@ fn loopback(port: u16) -> Result<SocketAddr> {
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).and_then(|it| it.local_addr());
     address.with_context(|| format!("cannot listen on 127.0.0.1:{port}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limit(args: &[&str], from_env: &str) -> Option<u64> {
+        let env = |name: &str| (name == "COKERN_TIMEOUT").then(|| from_env.into());
+        match parse(lexopt::Parser::from_args(args), env).unwrap() {
+            Request::Boot(options) => options.timeout.map(|limit| limit.as_secs()),
+            Request::Print(text) => panic!("{text}"),
+        }
+    }
+
+    #[test]
+    fn only_tests_have_a_time_limit_by_default() {
+        assert_eq!(limit(&["debug/deps/suite-01ab"], ""), Some(60));
+        assert_eq!(limit(&["debug/deps/suite-01ab", "--gdb=0"], ""), None);
+        assert_eq!(limit(&["debug/server"], ""), None);
+    }
+
+    #[test]
+    fn the_last_option_wins_and_the_environment_comes_after() {
+        assert_eq!(limit(&["server"], "5"), Some(5));
+        assert_eq!(
+            limit(&["--timeout=9", "server", "--timeout=7"], "5"),
+            Some(7)
+        );
+        assert_eq!(limit(&["deps/suite", "--timeout=0"], "5"), None);
+    }
+}

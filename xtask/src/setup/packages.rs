@@ -1,0 +1,104 @@
+//! Debian packages.
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+/// Installs those that are missing if this user may, and otherwise names them.
+pub fn install(sh: &Shell, wanted: &[&str]) -> Result<()> {
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let format = "${db:Status-Status} ${Package}\n";
+    let query = cmd!(sh, "dpkg-query --show --showformat={format}");
+    let Ok(known) = query.ignore_stderr().read() else {
+        let wanted = wanted.join(" ");
+        eprintln!("This is not Debian. Going on, but this needs what Debian calls: {wanted}");
+        return Ok(());
+    };
+    let installed = |name: &str| {
+        known
+            .lines()
+            .any(|line| line.strip_prefix("installed ") == Some(name))
+    };
+    let missing: &Vec<_> = &wanted
+        .iter()
+        .copied()
+        .filter(|name| !installed(name))
+        .collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+
+    let advice = format!(
+        "packages are missing; run: sudo apt-get install {}",
+        missing.join(" ")
+    );
+    let sudo: &[&str] = if cmd!(sh, "id -u").read()? == "0" {
+        &[]
+    } else if cmd!(sh, "sudo -n true")
+        .quiet()
+        .ignore_stderr()
+        .run()
+        .is_ok()
+    {
+        &["sudo", "-n"]
+    } else {
+        bail!(advice);
+    };
+    apt_install(sh, sudo, missing).context(advice)
+}
+
+/// Installs without ever removing a package.
+fn apt_install(sh: &Shell, sudo: &[&str], packages: &[&str]) -> Result<()> {
+    eprintln!("Installing {}", packages.join(" "));
+    let apt = || {
+        let apt = cmd!(
+            sh,
+            "env {sudo...} env DEBIAN_FRONTEND=noninteractive LC_ALL=C apt-get"
+        );
+        apt.args([
+            "-qq",
+            "--no-install-recommends",
+            "-oDPkg::Lock::Timeout=600",
+        ])
+    };
+    if apt().arg("update").quiet().run().is_err() {
+        eprintln!("Going on with the package lists that this machine has.");
+    }
+
+    // A package from a source that is no longer listed (qemu-utils from backports, say) can clash
+    // with its siblings. apt would remove it; moving it to the listed version keeps it.
+    let plan = apt()
+        .args(["install", "--simulate"])
+        .args(packages)
+        .read()?;
+    let mut replacements = Vec::new();
+    for package in removals(&plan) {
+        let versions = cmd!(sh, "apt-cache madison {package}").read()?;
+        let version = versions.split('|').nth(1);
+        let version = version.with_context(|| format!("apt would remove {package}"))?;
+        replacements.push(format!("{package}={}", version.trim()));
+    }
+
+    // apt's chatter is dropped, because standard output is for results.
+    let install = || {
+        apt()
+            .args(["install", "--no-remove"])
+            .ignore_stdout()
+            .quiet()
+    };
+    if !replacements.is_empty() {
+        eprintln!("Changing versions to match: {}", replacements.join(" "));
+        install()
+            .arg("--allow-downgrades")
+            .args(replacements)
+            .run()?;
+    }
+    Ok(install().args(packages).run()?)
+}
+
+/// The packages that a simulated run of apt removes.
+fn removals(plan: &str) -> impl Iterator<Item = &str> {
+    plan.lines()
+        .filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next())
+}
