@@ -35,3 +35,6 @@ pub fn prepare(sh: &Shell, area: &Area, packages: &[&[&str]]) -> Result<()> {
     packages::install(sh, &packages)?;
     targets::install(sh, &targets)
 }
+
+#[cfg(test)]
+mod tests;

@@ -62,7 +62,7 @@ fn apt_install(sh: &Shell, sudo: &[&str], packages: &[&str]) -> Result<()> {
             "-oDPkg::Lock::Timeout=600",
         ])
     };
-    if apt().arg("update").quiet().run().is_err() {
+    if apt().arg("update").ignore_stdout().quiet().run().is_err() {
         eprintln!("Going on with the package lists that this machine has.");
     }
 
