@@ -1,0 +1,209 @@
+//! ARMv7-M: MPU region 7 follows the running task's guard, and region 6 guards the handler
+//! stack. A part with no MPU falls back on the canary, at run time.
+
+use super::{Context, Frame, GUARD, away, call_at, mcu, special, stack_pointer};
+use core::arch::asm;
+
+/// Wider than anything that the processor or a switch pushes at once.
+#[cfg_attr(target_abi = "eabihf", repr(align(128)))]
+#[cfg_attr(not(target_abi = "eabihf"), repr(align(64)))]
+pub struct GuardAlignment;
+
+/// SHCSR.MEMFAULTENA.
+pub const FAULT_ENABLE: usize = 1 << 16;
+
+/// MPU_RNR and MPU_RBAR. They are saved together, so that code which selects another region
+/// never has that region moved by a switch.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Guard {
+    region: usize,
+    base: usize,
+}
+
+#[repr(C)]
+struct Mpu {
+    features: usize,
+    control: usize,
+    guard: Guard,
+    attributes: usize,
+}
+
+const MPU: *mut Mpu = 0xE000_ED90 as *mut Mpu;
+const TASK_REGION: usize = 7;
+const HANDLER_REGION: usize = 6;
+/// Enabled, `GUARD` bytes long, no access, never executed.
+const NO_ACCESS: usize = 1 << 28 | (GUARD.ilog2() as usize - 1) << 1 | 1;
+/// On, with the default memory map behind the regions.
+const ON_WITH_DEFAULT_MAP: usize = 0b101;
+
+/// Stands in for the registers of an absent MPU.
+static mut SOFTWARE: Guard = Guard { region: 0, base: 0 };
+
+super::define_start!("strd r2, r3, [r12]");
+
+#[inline(always)]
+fn has_mpu() -> bool {
+    // SAFETY: MPU_TYPE exists on every part, and is zero without an MPU.
+    unsafe { (&raw const (*MPU).features).read_volatile() != 0 }
+}
+
+#[inline(always)]
+pub unsafe fn new_guard(base: usize) -> Guard {
+    // SAFETY: the caller owns the guard, so the region is elsewhere.
+    unsafe { mcu::canary::write(base) };
+    let region = TASK_REGION;
+    Guard { region, base }
+}
+
+/// Where the running stack's guard is kept. If that is in memory, checks the canary.
+#[inline]
+extern "C" fn checked_guard() -> *mut Guard {
+    // SAFETY: only the core that has entered gets here, and only in thread mode.
+    unsafe {
+        if has_mpu() {
+            return &raw mut (*MPU).guard;
+        }
+        mcu::canary::check(SOFTWARE.base, stack_pointer() - size_of::<Frame>());
+    }
+    &raw mut SOFTWARE
+}
+
+#[inline(always)]
+pub unsafe fn switch(from: &Context, to: &Context) {
+    // The move needs no barrier: until it lands, the region covers a guard that nobody uses.
+    // SAFETY: `swap` preserves what a C function would, but for the FPU.
+    unsafe {
+        away!("bl {swap}", "strd r2, r3, [r12]", swap = sym swap, in("r0") from, in("r1") to,);
+    }
+}
+
+/// Returns on the other stack with its guard in r2 and r3, and where to store that in r12.
+#[unsafe(naked)]
+unsafe extern "C" fn swap() {
+    core::arch::naked_asm!(
+        "ldr r12, 3f",
+        "ldrd r2, r3, [r12]",
+        // The registers of an absent MPU read as zero.
+        "cbz r3, 2f",
+        "1: push {{r2-r11, lr}}",
+        "str sp, [r0]",
+        "ldr sp, [r1]",
+        "pop {{r2-r11, pc}}",
+        "2: push {{r0-r2, lr}}",
+        "bl {checked_guard}",
+        "mov r12, r0",
+        "pop {{r0-r2, lr}}",
+        "ldrd r2, r3, [r12]",
+        "b 1b",
+        ".balign 4",
+        "3: .word 0xE000ED98",
+        checked_guard = sym checked_guard,
+    )
+}
+
+#[inline(always)]
+unsafe fn store(place: *mut Guard, guard: Guard) {
+    // SAFETY: the caller vouches for `place`. The region must be selected first.
+    unsafe {
+        (&raw mut (*place).region).write_volatile(guard.region);
+        (&raw mut (*place).base).write_volatile(guard.base);
+    }
+}
+
+#[inline(always)]
+pub unsafe fn call_on(
+    top: usize,
+    guard: Guard,
+    function: unsafe extern "C" fn(*mut ()),
+    argument: *mut (),
+) {
+    let place = checked_guard();
+    // SAFETY: each guard goes with its stack.
+    unsafe {
+        let own = place.read_volatile();
+        store(place, guard);
+        call_at(top, function, argument);
+        store(place, own);
+    }
+}
+
+/// Points both regions at the handler stack's guard: the first task has none of its own.
+#[inline(always)]
+unsafe fn set_regions(attributes: usize) {
+    let base = mcu::handler_guard();
+    // SAFETY: these two regions are the kernel's.
+    unsafe {
+        for region in [HANDLER_REGION, TASK_REGION] {
+            store(&raw mut (*MPU).guard, Guard { region, base });
+            (&raw mut (*MPU).attributes).write_volatile(attributes);
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn enable(move_stacks: impl FnOnce()) {
+    move_stacks();
+    // SAFETY: only guards lose access, and an MPU that is already on keeps its mode.
+    unsafe {
+        mcu::canary::write(mcu::handler_guard());
+        if has_mpu() {
+            set_regions(NO_ACCESS);
+            let control = &raw mut (*MPU).control;
+            if control.read_volatile() & 1 == 0 {
+                control.write_volatile(ON_WITH_DEFAULT_MAP);
+            }
+            asm!("dsb", "isb", options(nostack, preserves_flags));
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn disable(move_stacks: impl FnOnce()) {
+    if has_mpu() {
+        // SAFETY: no task is left. The barrier follows, with the move.
+        unsafe { set_regions(0) };
+    }
+    move_stacks();
+}
+
+/// Reports an overflow of the handler stack that no hardware would.
+#[inline(always)]
+pub fn check_handler_stack() {
+    if !has_mpu() && mcu::entered() {
+        // SAFETY: it is a guard, and nothing protects it.
+        unsafe { mcu::canary::check(mcu::handler_guard(), usize::MAX) };
+    }
+}
+
+/// Panics if the fault being handled is a stack overflow.
+pub fn report_overflow() {
+    const STATUS: *const u8 = 0xE000_ED28 as *const u8;
+    const ADDRESS: *const usize = 0xE000_ED34 as *const usize;
+    const WHILE_STACKING: u8 = 0b11 << 4;
+    const ADDRESS_VALID: u8 = 1 << 7;
+
+    // SAFETY: MMFSR, MMFAR and MPU_RBAR have no side effects when read.
+    let (status, address, base) = unsafe {
+        let base = (&raw const (*MPU).guard.base).read_volatile();
+        (STATUS.read_volatile(), ADDRESS.read_volatile(), base)
+    };
+    let hit = |guard: usize, pointer: usize| {
+        let address = match status {
+            _ if status & ADDRESS_VALID != 0 => address,
+            // A frame that could not be stacked may start below the guard.
+            _ if status & WHILE_STACKING != 0 && pointer + GUARD > guard => pointer.max(guard),
+            _ => return false,
+        };
+        address.wrapping_sub(guard) < GUARD
+    };
+    let (task, handlers) = (base & !(GUARD - 1), mcu::handler_guard());
+    let guard = match () {
+        () if hit(task, special!("PSP")) => task,
+        () if hit(handlers, stack_pointer()) => handlers,
+        () => return,
+    };
+    // SAFETY: the report needs no guard, and FPU registers may still be owed to this one.
+    unsafe { (&raw mut (*MPU).control).write_volatile(0) };
+    super::overflowed(guard)
+}

@@ -1,0 +1,126 @@
+//! ARMv8-M Mainline: PSPLIM follows the running task, and MSPLIM bounds the handler stack.
+//! The processor checks the stack pointer itself, so no frame can step over the limit.
+
+use super::{Context, GUARD, away, mcu, special};
+use core::arch::asm;
+
+/// The limit registers need no room, only alignment.
+#[repr(align(8))]
+pub struct GuardAlignment;
+
+/// SHCSR.USGFAULTENA.
+pub const FAULT_ENABLE: usize = 1 << 18;
+
+/// A value for PSPLIM.
+pub type Guard = usize;
+
+super::define_start!();
+
+#[inline(always)]
+pub unsafe fn new_guard(guard: usize) -> Guard {
+    guard + GUARD
+}
+
+#[inline(always)]
+pub unsafe fn switch(from: &Context, to: &Context) {
+    // SAFETY: `swap` preserves what a C function would, but for the FPU.
+    unsafe { away!("bl {swap}", swap = sym swap, in("r0") from, in("r1") to,) };
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn swap() {
+    core::arch::naked_asm!(
+        "mrs r3, PSPLIM",
+        "push {{r3-r11, lr}}",
+        "str sp, [r0]",
+        // The other stack may lie below this one's limit.
+        "movs r3, #0",
+        "msr PSPLIM, r3",
+        "ldr r1, [r1]",
+        "mov sp, r1",
+        // An interrupt before the limit is back has the room that this frees.
+        "pop {{r3-r11, lr}}",
+        "msr PSPLIM, r3",
+        "bx lr",
+    )
+}
+
+#[inline(always)]
+pub unsafe fn call_on(
+    top: usize,
+    limit: Guard,
+    function: unsafe extern "C" fn(*mut ()),
+    argument: *mut (),
+) {
+    // SAFETY: each limit goes with its stack, and the callee preserves r4 and r5.
+    unsafe {
+        away!(
+            "mov r4, sp", "mrs r5, PSPLIM",
+            "movs r12, #0", "msr PSPLIM, r12", "mov sp, r2", "msr PSPLIM, r3",
+            "blx r1",
+            "movs r0, #0", "msr PSPLIM, r0", "mov sp, r4", "msr PSPLIM, r5",
+            in("r0") argument, in("r1") function, in("r2") top, in("r3") limit,
+            out("r4") _, out("r5") _,
+        );
+    }
+}
+
+#[inline(always)]
+unsafe fn set_limits(process: usize, main: usize) {
+    // SAFETY: the caller vouches for the values.
+    unsafe {
+        asm!("msr PSPLIM, {}", "msr MSPLIM, {}", in(reg) process, in(reg) main, options(nostack));
+    }
+}
+
+#[inline(always)]
+pub unsafe fn enable(move_stacks: impl FnOnce()) {
+    const CONFIGURATION: *mut usize = 0xE000_ED14 as *mut usize;
+    const HARD_FAULT_IGNORES_LIMITS: usize = 1 << 10;
+
+    // The first task keeps whatever limit the runtime gave the main stack.
+    let first_task = special!("MSPLIM");
+    // SAFETY: each limit goes with its stack.
+    unsafe {
+        // Or an overflow of the handler stack would lock the processor up, unreported.
+        CONFIGURATION.write_volatile(CONFIGURATION.read_volatile() | HARD_FAULT_IGNORES_LIMITS);
+        set_limits(first_task, 0);
+        move_stacks();
+        set_limits(first_task, mcu::handler_guard() + GUARD);
+    }
+}
+
+#[inline(always)]
+pub unsafe fn disable(move_stacks: impl FnOnce()) {
+    let first_task = special!("PSPLIM");
+    // SAFETY: each limit goes with its stack.
+    unsafe {
+        set_limits(first_task, 0);
+        move_stacks();
+        set_limits(0, first_task);
+    }
+}
+
+/// MSPLIM leaves nothing to check.
+#[inline(always)]
+pub fn check_handler_stack() {}
+
+/// Panics if the fault being handled is a stack overflow.
+pub fn report_overflow() {
+    const STATUS: *const usize = 0xE000_ED28 as *const usize;
+    const STACK_OVERFLOW: usize = 1 << 20;
+
+    // SAFETY: CFSR has no side effects when read.
+    if mcu::entered() && unsafe { STATUS.read_volatile() } & STACK_OVERFLOW != 0 {
+        // Nothing records which limit was hit. An overflowing handler is preempted by the
+        // fault, so ICSR.RETTOBASE says that another exception is active.
+        const INTERRUPT_STATE: *const usize = 0xE000_ED04 as *const usize;
+        const NO_OTHER_HANDLER: usize = 1 << 11;
+        // SAFETY: as for CFSR.
+        let limit = match unsafe { INTERRUPT_STATE.read_volatile() } & NO_OTHER_HANDLER {
+            0 => special!("MSPLIM"),
+            _ => special!("PSPLIM"),
+        };
+        super::overflowed(limit - GUARD);
+    }
+}
