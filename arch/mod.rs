@@ -1,0 +1,24 @@
+//! The only place that picks a CPU.
+//!
+//! Each module gives the kernel the same few things:
+//!
+//! | Item | Meaning |
+//! |---|---|
+//! | `GUARD` | bytes reserved below each stack; also the alignment of a stack's memory and size |
+//! | `PAGED` | whether the guard is a page that the OS or the boot code unmaps |
+//! | `STACK_ALIGN`, `MIN_STACK` | a stack top's alignment; the room that the kernel's frames need |
+//! | `Context`, `Context::prepare` | where a stack stopped, all zero at first; its first frame |
+//! | `switch` | stops here and goes on there; a hardware guard moves along |
+//! | `resume`, `suspend` | the same for a `Coroutine`, whose switches come in pairs |
+//! | `call_below` | calls a function on a stopped stack, below what it saved |
+//! | `stack_pointer` | an address in the running frame |
+//! | `blocking_forbidden` | not zero in an interrupt handler or with interrupts masked |
+//! | `enter`, `leave` | set the CPU up for tasks, and put it back |
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "arm", path = "cortex_m/mod.rs")]
+#[cfg_attr(any(target_arch = "riscv32", target_arch = "riscv64"), path = "riscv/mod.rs")]
+mod cpu;
+
+pub use cpu::*;

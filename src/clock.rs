@@ -1,0 +1,96 @@
+//! Reading the clock, and waiting for it.
+
+use crate::error::Result;
+use crate::interruption::checkpoint;
+use crate::sched::{WaitReason, Waiter, scheduler};
+use crate::time::Instant;
+use core::time::Duration;
+
+impl Instant {
+    /// The time on the running port's clock. An interrupt handler may call it.
+    ///
+    /// # Panics
+    ///
+    /// Without `std`, if no scheduler is running. With `std` it then reads the host's clock.
+    #[inline]
+    pub fn now() -> Self {
+        scheduler().now()
+    }
+
+    /// The time since `self`, or zero if that is still to come.
+    #[inline]
+    pub fn elapsed(self) -> Duration {
+        Self::now() - self
+    }
+}
+
+/// Waits for at least `duration`. For zero, it is a [`checkpoint`].
+#[inline]
+pub fn sleep(duration: Duration) -> Result<()> {
+    let now = scheduler().now_in(scheduler().task());
+    wait_until(now + duration, now)
+}
+
+/// Waits until `deadline`. Tasks with the same deadline wake in the order that they went to sleep.
+/// If it has passed, this is a [`checkpoint`].
+#[inline]
+pub fn sleep_until(deadline: Instant) -> Result<()> {
+    wait_until(deadline, scheduler().now_in(scheduler().task()))
+}
+
+/// The caller has shown that it is a task.
+#[inline]
+fn wait_until(deadline: Instant, now: Instant) -> Result<()> {
+    if deadline <= now {
+        return checkpoint();
+    }
+    let scheduler = scheduler();
+    let task = scheduler.current();
+    let timer = Waiter::new(task, Some(WaitReason::Sleep));
+    timer.set_deadline(deadline);
+    // SAFETY: the caller is a task, and `park` unlinks the record before this frame ends.
+    unsafe {
+        scheduler.arm(&timer);
+        scheduler.park(&timer, task)
+    }
+}
+
+/// Ticks at a fixed period, without drift: each tick is due a whole number of periods after the
+/// start, however late the one before it was taken.
+#[derive(Clone, Debug)]
+pub struct Ticker {
+    /// When the next tick is due, kept in nanoseconds so that any period stays exact.
+    next: Duration,
+    period: Duration,
+}
+
+impl Ticker {
+    /// A ticker whose first tick is one `period` from now. With a zero period it never waits.
+    pub fn new(period: Duration) -> Self {
+        let next = (Instant::now() - Instant::ZERO).saturating_add(period);
+        Self { next, period }
+    }
+
+    /// When the next tick is due.
+    pub fn deadline(&self) -> Instant {
+        Instant::ZERO + self.next
+    }
+
+    /// Waits for the next tick, and returns how many were missed because the caller came late.
+    /// Those are skipped, not delivered in a burst.
+    ///
+    /// If the wait is interrupted, the tick is still to come.
+    pub fn tick(&mut self) -> Result<u32> {
+        sleep_until(self.deadline())?;
+        let late = (Instant::now() - Instant::ZERO).saturating_sub(self.next);
+        let mut missed = 0;
+        if late >= self.period && !self.period.is_zero() {
+            missed = u32::try_from(late.as_nanos() / self.period.as_nanos()).unwrap_or(u32::MAX);
+        }
+        self.next = self
+            .next
+            .saturating_add(self.period.saturating_mul(missed))
+            .saturating_add(self.period);
+        Ok(missed)
+    }
+}

@@ -1,0 +1,122 @@
+//! What the kernel uses on Linux: a scheduler for each thread, polling, and unwinding.
+
+use core::cell::Cell;
+use core::ptr;
+use core::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+mod memory;
+mod panics;
+
+pub use memory::{install_guard, map};
+pub use panics::{Panic, catch, discard, is_unwinding, resume};
+
+/// The kernel guards stacks by itself here.
+pub fn guard_with(_unmap: fn(*mut u8, usize) -> crate::error::Result<()>) {}
+
+/// Defines a function that returns this thread's instance of a type.
+macro_rules! per_scheduler {
+    ($visibility:vis fn $name:ident() -> $type:ty = $initial:expr) => {
+        #[inline(always)]
+        $visibility fn $name() -> &'static $type {
+            std::thread_local!(static SCHEDULER: $type = const { $initial });
+            const { assert!(!core::mem::needs_drop::<$type>()) };
+            // SAFETY: with no destructor it lasts as long as the thread, and it is not `Sync`, so
+            // the reference stays on the thread.
+            unsafe { &*SCHEDULER.with(core::ptr::from_ref) }
+        }
+    };
+}
+
+/// Logs an error. The format must suit both defmt and core.
+macro_rules! report {
+    ($($line:tt)*) => {
+        // `eprintln!` is what the test harness captures, but it panics if stderr is closed.
+        drop($crate::env::catch(|| std::eprintln!($($line)*)))
+    };
+}
+
+pub(crate) use {per_scheduler, report};
+
+/// The one word that a switch tests: the switches left until the port is polled.
+/// Whatever is unusual empties it.
+pub struct Attention {
+    /// It starts at zero, so a call with no scheduler takes the checked path.
+    budget: Cell<isize>,
+    /// What was left when it was raised.
+    set_aside: Cell<isize>,
+}
+
+impl Attention {
+    pub const fn new() -> Self {
+        Self { budget: Cell::new(0), set_aside: Cell::new(0) }
+    }
+
+    /// Spends one switch, and says whether the caller may make it with no further thought.
+    #[inline(always)]
+    pub fn permits_switch(&self) -> bool {
+        self.budget.set(self.budget.get().wrapping_sub(1));
+        self.budget.get() > 0 && !is_unwinding()
+    }
+
+    #[inline]
+    pub fn raise(&self) {
+        if self.budget.get() > 0 {
+            self.set_aside.set(self.budget.replace(0));
+        }
+    }
+
+    /// Raises it, and has the port polled.
+    #[inline]
+    pub fn ring(&self) {
+        self.refill(0);
+    }
+
+    /// Lowers it, before its causes are looked at. Returns whether to poll the port.
+    #[inline]
+    pub fn lower(&self) -> bool {
+        self.refill(self.budget.get() + self.set_aside.get());
+        self.budget.get() <= 0
+    }
+
+    #[inline]
+    pub fn refill(&self, switches: isize) {
+        self.budget.set(switches);
+        self.set_aside.set(0);
+    }
+}
+
+/// Guards state that is shared with other threads. It stands in for a critical section, whose
+/// one global lock would make every thread wait for every other.
+pub struct Lock<T>(Mutex<T>);
+
+impl<T> Lock<T> {
+    pub const fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    #[inline]
+    pub fn with<R>(&self, action: impl FnOnce(&T) -> R) -> R {
+        action(&self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+/// Says which scheduler's live task a control block holds, if any. Any thread may ask.
+pub struct Home(AtomicUsize);
+
+impl Home {
+    pub const fn new() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    #[inline(always)]
+    pub fn set<S>(&self, scheduler: Option<&S>) {
+        let address = scheduler.map_or(0, |scheduler| ptr::from_ref(scheduler).addr());
+        self.0.store(address, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn is<S>(&self, scheduler: &S) -> bool {
+        self.0.load(Ordering::Relaxed) == ptr::from_ref(scheduler).addr()
+    }
+}

@@ -1,0 +1,104 @@
+//! A stackful coroutine kernel: plain blocking code with no heap, no OS and no `async`.
+//!
+//! ```
+//! use cokern::{Duration, sleep, spawn};
+//!
+//! cokern::stack_pool!(STACKS, count = 1, size = 32 * 1024);
+//!
+//! let answer = cokern::run(|| {
+//!     let task = spawn(&STACKS, || sleep(Duration::from_millis(1)).map(|()| 42))?;
+//!     task.join()?
+//! });
+//! assert_eq!(answer, Ok(42));
+//! ```
+//!
+//! Tasks take turns on one thread or core, and switch only inside a blocking call. Every such
+//! call returns a [`Result`], so that [`timeout`] and [`JoinHandle::cancel`] can interrupt it,
+//! however deep it is. An interrupted call has had no effect.
+//!
+//! | To | Use |
+//! |---|---|
+//! | start the kernel | `run` on Linux, `sim::run` in virtual time, [`run_on`] anywhere |
+//! | start tasks | [`stack_pool!`], [`spawn`], [`scope`], [`Builder`] |
+//! | wait for time | [`sleep`], [`Ticker`], [`timeout`] |
+//! | work together | [`sync`], [`select!`], [`TaskLocal`] |
+//! | hear from interrupts and threads | [`remote`] |
+//! | call async code; write generators | [`block_on`]; [`Coroutine`] |
+#![no_std]
+
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+// A module imports only from the groups above it.
+
+// Vocabulary.
+#[path = "../arch/mod.rs"]
+mod arch;
+mod error;
+mod list;
+mod time;
+
+// Parts that know nothing of each other.
+#[cfg_attr(feature = "std", path = "env/hosted.rs")]
+#[cfg_attr(not(feature = "std"), path = "env/bare.rs")]
+mod env;
+mod port_trait;
+mod ready;
+mod stack;
+mod wheel;
+
+// Tasks, the switch points and the one wait path.
+mod sched;
+
+// What users call, each on those before it.
+mod interruption;
+
+mod clock;
+
+pub mod select;
+
+pub mod remote;
+pub mod sync;
+
+mod pool;
+
+mod coroutine;
+mod local;
+mod run;
+mod spawn;
+
+mod future;
+mod inspect;
+mod scope;
+
+// The outside world.
+pub mod port;
+pub mod ports;
+
+pub use clock::{Ticker, sleep, sleep_until};
+pub use core::time::Duration;
+pub use coroutine::{Coroutine, Step, Suspender};
+pub use error::{Error, Result, SendError};
+pub use future::block_on;
+pub use inspect::{TaskInfo, TaskState, current, tasks};
+pub use interruption::{checkpoint, poll_until, shield, timeout, yield_now};
+pub use local::TaskLocal;
+pub use pool::StackPool;
+#[cfg(feature = "std")]
+#[doc(inline)]
+pub use ports::{linux::run, sim};
+pub use ready::{Priority, WakePolicy};
+pub use run::{run_on, set_wake_policy};
+pub use sched::{TaskId, WaitReason};
+pub use scope::{Scope, scope};
+pub use spawn::{Builder, JoinHandle, spawn};
+pub use time::Instant;
+
+/// What the macros expand to. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::pool::{PoolState, Slot, StaticMemory, StaticSource};
+    pub use crate::select::{output_if, wait_for_first};
+    pub use crate::stack::stride;
+    pub use heapless::object_pool;
+}

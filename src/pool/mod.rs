@@ -1,0 +1,247 @@
+//! Pools of stacks.
+//!
+//! Each stack has a `Slot`, made when the stack is first needed, so that an unused stack costs no
+//! touched page. Slots sit together, apart from the stacks: a walk along the ready ring then stays
+//! in a few pages, and an overflow cannot reach a control block.
+
+mod given;
+#[cfg_attr(feature = "std", path = "hosted.rs")]
+#[cfg_attr(not(feature = "std"), path = "bare.rs")]
+pub(crate) mod host;
+mod overflow;
+mod slot;
+mod statics;
+
+pub use overflow::{Overflow, overflow_at, overflowed};
+pub(crate) use slot::Phase;
+pub use slot::Slot;
+pub use statics::{StaticMemory, StaticSource};
+
+use crate::env::{self, Lock};
+use crate::error::{Error, Result};
+use crate::remote::wait_for_latch;
+use crate::sched::WaitReason;
+use crate::sched::outside::Latch;
+use crate::stack::Stack;
+use core::cell::Cell;
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use portable_atomic::{AtomicPtr, AtomicUsize};
+
+/// A fixed number of equal stacks, each with a guard below it. Any thread may use it.
+///
+/// Declare one with [`stack_pool!`](crate::stack_pool), or make one with
+/// [`from_memory`](Self::from_memory). A stack is taken from a spawn until the task has ended and
+/// its handle has been joined or dropped.
+pub struct StackPool {
+    name: &'static str,
+    count: usize,
+    size: usize,
+    memory: *mut u8,
+    state: &'static PoolState,
+    source: &'static dyn Source,
+}
+
+// SAFETY: the memory is reached only through slots, each of which has one owner at a time.
+unsafe impl Sync for StackPool {}
+
+/// Where a pool's slots are, and which are free. It is called under the pool's lock.
+#[doc(hidden)]
+pub trait Source: Sync {
+    /// Gives slot number `index` its place for good, and takes it.
+    ///
+    /// # Safety
+    ///
+    /// The index is below the pool's count, and has not been used.
+    unsafe fn create(&self, index: usize, slot: Slot) -> &'static Slot;
+
+    fn take(&self) -> Option<&'static Slot>;
+
+    /// # Safety
+    ///
+    /// The slot was taken from this source, and is no longer in use.
+    unsafe fn give(&self, slot: &'static Slot);
+}
+
+/// The part of a pool that changes. It starts as zero.
+#[doc(hidden)]
+pub struct PoolState {
+    /// The slot given back last: warm, and quicker to reach than the source.
+    spare: AtomicPtr<Slot>,
+    /// How many tasks are in `reserve`, and what wakes one of them.
+    waiting: AtomicUsize,
+    freed: Latch,
+    /// How many slots have been made.
+    made: Lock<Cell<usize>>,
+    /// Chains of the slots made and of the pools used, for reports. They only grow.
+    newest_slot: AtomicPtr<Slot>,
+    older_pool: AtomicPtr<StackPool>,
+}
+
+static NEWEST_POOL: AtomicPtr<StackPool> = AtomicPtr::new(ptr::null_mut());
+
+impl PoolState {
+    #[allow(clippy::new_without_default)]
+    pub const fn new() -> Self {
+        Self {
+            spare: AtomicPtr::new(ptr::null_mut()),
+            waiting: AtomicUsize::new(0),
+            freed: Latch::new(),
+            made: Lock::new(Cell::new(0)),
+            newest_slot: AtomicPtr::new(ptr::null_mut()),
+            older_pool: AtomicPtr::new(ptr::null_mut()),
+        }
+    }
+
+    #[inline(always)]
+    fn swap_spare(&self, slot: Option<&'static Slot>) -> Option<&'static Slot> {
+        let slot = slot.map_or(ptr::null(), ptr::from_ref).cast_mut();
+        // SAFETY: slots are never freed.
+        unsafe { self.spare.swap(slot, SeqCst).as_ref() }
+    }
+}
+
+impl StackPool {
+    /// # Safety
+    ///
+    /// `memory` is aligned to a guard and holds `count` stacks of `size` bytes; `source` has room
+    /// for as many slots; and they and `state` serve only this pool.
+    #[doc(hidden)]
+    pub const unsafe fn new(
+        name: &'static str,
+        count: usize,
+        size: usize,
+        memory: *mut u8,
+        state: &'static PoolState,
+        source: &'static dyn Source,
+    ) -> Self {
+        Self { name, count, size, memory, state, source }
+    }
+
+    /// The name that reports give it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// How many stacks it has.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The size of each stack, in bytes.
+    pub fn stack_size(&self) -> usize {
+        self.size
+    }
+
+    /// How many stacks are free. It looks at each one that has ever been used.
+    pub fn available(&'static self) -> usize {
+        self.count - host::stand_in(self).slots().filter(|slot| slot.is_taken()).count()
+    }
+
+    /// The slots that have been made, newest first. Any context may walk them.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &'static Slot> {
+        // SAFETY: slots are never freed, and are complete before they are published.
+        let newest = unsafe { self.state.newest_slot.load(Acquire).as_ref() };
+        core::iter::successors(newest, |slot| slot.older)
+    }
+
+    /// The pools that have been used. Any context may walk them.
+    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
+        // SAFETY: pools are never freed.
+        let follow = |link: &AtomicPtr<Self>| unsafe { link.load(Acquire).as_ref() };
+        core::iter::successors(follow(&NEWEST_POOL), move |pool| follow(&pool.state.older_pool))
+    }
+
+    #[inline]
+    pub(crate) fn take(&'static self) -> Result<&'static Slot> {
+        host::stand_in(self).take_own()
+    }
+
+    #[inline]
+    fn take_own(&'static self) -> Result<&'static Slot> {
+        let slot = match self.state.swap_spare(None) {
+            Some(slot) => slot,
+            None => self.take_from_source()?,
+        };
+        slot.set_taken(true);
+        Ok(slot)
+    }
+
+    #[inline(never)]
+    fn take_from_source(&'static self) -> Result<&'static Slot> {
+        let state = self.state;
+        state.made.with(|made| {
+            // The source cannot change under the lock, so if both are empty, all slots are in use.
+            if let Some(slot) = self.source.take().or_else(|| state.swap_spare(None)) {
+                return Ok(slot);
+            }
+            let index = made.get();
+            if index == self.count {
+                return Err(Error::NoStack);
+            }
+            let stack = Stack::in_pool(self.memory, self.size, index);
+            // SAFETY: this stack has not been used, nor has its index.
+            let slot = unsafe {
+                env::install_guard(stack.guard())?;
+                self.source.create(index, Slot::new(self, stack, self.slots().next()))
+            };
+            made.set(index + 1);
+            state.newest_slot.store(slot.expose(), Release);
+            if index == 0 {
+                static CHAIN: Lock<()> = Lock::new(());
+                CHAIN.with(|()| {
+                    state.older_pool.store(NEWEST_POOL.load(Relaxed), Relaxed);
+                    NEWEST_POOL.store(ptr::from_ref(self).cast_mut(), Release);
+                });
+            }
+            Ok(slot)
+        })
+    }
+
+    /// Takes a slot, waiting for one if need be.
+    #[inline]
+    pub(crate) fn wait_for_slot(&'static self) -> Result<&'static Slot> {
+        /// On its way out, a waiter passes on the wake: several slots may have come with one.
+        struct Waiting(&'static PoolState);
+        impl Drop for Waiting {
+            fn drop(&mut self) {
+                if self.0.waiting.fetch_sub(1, SeqCst) > 1 {
+                    self.0.freed.raise();
+                }
+            }
+        }
+
+        let pool = host::stand_in(self);
+        let mut waiting = None;
+        loop {
+            match pool.take_own() {
+                Err(Error::NoStack) if waiting.is_none() => {
+                    // Counted in before the next look, so that a slot given after it raises.
+                    pool.state.waiting.fetch_add(1, SeqCst);
+                    waiting = Some(Waiting(pool.state));
+                }
+                Err(Error::NoStack) => wait_for_latch(&pool.state.freed, WaitReason::Stack)?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Takes back a slot that nothing uses any more.
+    #[inline]
+    unsafe fn give(&self, slot: &'static Slot) {
+        slot.set_taken(false);
+        if let Some(displaced) = self.state.swap_spare(Some(slot)) {
+            // SAFETY: the spare was taken from the source, and is not in use.
+            unsafe { self.give_to_source(displaced) };
+        }
+        if self.state.waiting.load(SeqCst) != 0 {
+            self.state.freed.raise();
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn give_to_source(&self, slot: &'static Slot) {
+        // SAFETY: as the caller promises.
+        self.state.made.with(|_| unsafe { self.source.give(slot) });
+    }
+}

@@ -1,0 +1,60 @@
+//! Naming the stack that overflowed.
+
+use super::StackPool;
+use crate::sched::{TaskId, scheduler};
+use core::fmt;
+
+/// A stack overflow: whose it was, and which size to raise.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Overflow {
+    /// The id and the name of the task that was running. A `Coroutine` may run with none.
+    pub task: Option<(TaskId, &'static str)>,
+    /// The name of the stack's pool.
+    pub pool: &'static str,
+    /// The size of that pool's stacks, in bytes.
+    pub size: usize,
+}
+
+/// If `address` is in the guard of a pool's stack, describes that overflow.
+///
+/// It takes no lock, so a fault handler may call it.
+pub fn overflow_at(address: usize) -> Option<Overflow> {
+    let pool = StackPool::all().find(|pool| {
+        pool.slots().any(|slot| {
+            let stack = slot.stack();
+            (stack.guard().addr()..stack.limit.addr()).contains(&address)
+        })
+    })?;
+    Some(Overflow {
+        task: scheduler().current().map(|task| (task.id.get(), task.name.get())),
+        pool: pool.name,
+        size: pool.size,
+    })
+}
+
+/// Panics with the description of the overflow into the guard at `address`.
+#[cold]
+pub fn overflowed(address: usize) -> ! {
+    match overflow_at(address) {
+        Some(overflow) => panic!("{overflow}"),
+        None => panic!("stack overflow outside any pool"),
+    }
+}
+
+impl fmt::Display for Overflow {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.task {
+            Some((id, name)) => write!(formatter, "stack overflow in task {id} {name:?}")?,
+            None => write!(formatter, "stack overflow in a coroutine")?,
+        }
+        write!(formatter, ": pool {} has {}-byte stacks, raise its size", self.pool, self.size)
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Overflow {
+    fn format(&self, formatter: defmt::Formatter<'_>) {
+        defmt::Display2Format(self).format(formatter);
+    }
+}

@@ -1,0 +1,100 @@
+//! All that goes with one stack.
+
+use super::StackPool;
+use crate::sched::{Task, WaitQueue};
+use crate::stack::{self, Stack};
+use core::cell::{Cell, UnsafeCell};
+use core::mem::MaybeUninit;
+use core::ptr;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// How far a slot's task has come, as its handle sees it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Running,
+    /// Running with no handle: it gives the slot back by itself.
+    Detached,
+    /// Its result is at the top of the stack.
+    Returned,
+    Panicked,
+}
+
+heapless::object_pool!(AnyPool: ());
+
+/// Room for what the source keeps with a slot: a heapless `Object`, or a link.
+type Token = MaybeUninit<heapless::pool::object::Object<AnyPool>>;
+
+/// All that goes with one stack. Whoever has taken it has sole use of its `Cell`s.
+#[repr(C)]
+pub struct Slot {
+    pub(crate) task: Task,
+    pub(crate) joiners: WaitQueue,
+    pub(crate) phase: Cell<Phase>,
+    is_taken: AtomicBool,
+    pub(crate) pool: &'static StackPool,
+    top: *mut u8,
+    pub(super) older: Option<&'static Slot>,
+    token: UnsafeCell<Token>,
+}
+
+// SAFETY: a slot changes threads only through its pool, while it holds no task.
+unsafe impl Send for Slot {}
+
+impl Slot {
+    #[inline]
+    pub(super) fn new(
+        pool: &'static StackPool,
+        stack: Stack,
+        older: Option<&'static Slot>,
+    ) -> Self {
+        Self {
+            task: Task::new(),
+            joiners: WaitQueue::new(),
+            phase: Cell::new(Phase::Running),
+            is_taken: AtomicBool::new(false),
+            pool,
+            top: stack.top,
+            older,
+            token: UnsafeCell::new(MaybeUninit::uninit()),
+        }
+    }
+
+    /// Lets `of` find the slot again.
+    pub(super) fn expose(&'static self) -> *mut Self {
+        ptr::with_exposed_provenance_mut(ptr::from_ref(self).expose_provenance())
+    }
+
+    /// The slot of a task that is not the first, which has none.
+    #[allow(dead_code)]
+    pub(crate) unsafe fn of(task: &Task) -> &'static Self {
+        // SAFETY: the task is the first field of a slot, and slots are never freed.
+        unsafe { &*ptr::with_exposed_provenance(ptr::from_ref(task).addr()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn stack(&self) -> Stack {
+        stack::with_top(self.top, self.pool.size)
+    }
+
+    pub(crate) fn is_taken(&self) -> bool {
+        self.is_taken.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_taken(&self, is_taken: bool) {
+        self.is_taken.store(is_taken, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn token<T>(&self) -> *mut T {
+        const { assert!(size_of::<T>() <= size_of::<Token>() && align_of::<T>() <= align_of::<Token>()) };
+        self.token.get().cast()
+    }
+
+    /// Gives the slot back. Nothing may use it, or run on its stack, any more.
+    #[inline]
+    pub(crate) unsafe fn release(&'static self) {
+        // SAFETY: as the caller promises.
+        unsafe { self.pool.give(self) };
+    }
+}

@@ -1,0 +1,58 @@
+//! Putting the kernel on a machine.
+//!
+//! A [`Port`] is a clock, an alarm and a way to sleep. This one has only a clock:
+//!
+//! ```
+//! use cokern::port::{self, Port};
+//! use cokern::{Duration, Instant};
+//!
+//! struct Spinning(std::time::Instant);
+//!
+//! // SAFETY: no method blocks in cokern or unwinds.
+//! unsafe impl Port for Spinning {
+//!     fn now(&self) -> Instant {
+//!         Instant::ZERO + self.0.elapsed()
+//!     }
+//!
+//!     // With no timer interrupt, sleepers wake only once every task is waiting.
+//!     fn set_alarm(&self, _deadline: Instant) {}
+//!
+//!     fn idle(&self, deadline: Instant) {
+//!         while self.now() < deadline && !port::wake_pending() {}
+//!         port::alarm();
+//!     }
+//! }
+//!
+//! let port = Spinning(std::time::Instant::now());
+//! cokern::run_on(&port, || cokern::sleep(Duration::from_millis(1))).unwrap();
+//! ```
+
+use crate::error::Result;
+use crate::sched::scheduler;
+
+pub use crate::pool::{Overflow, overflow_at, overflowed};
+pub use crate::port_trait::Port;
+
+/// Tells the kernel that the alarm has rung. It reads the clock at the next switch.
+#[inline(always)]
+pub fn alarm() {
+    scheduler().attention.ring();
+}
+
+/// Whether there has been an alarm or a wake since the kernel decided to idle.
+#[inline(always)]
+pub fn wake_pending() -> bool {
+    scheduler().wake_pending()
+}
+
+/// Says how to put a guard below a stack, on a CPU with an MMU and without `std`. Until this has
+/// been called there, taking a stack fails with `NoGuard`. Elsewhere it does nothing.
+///
+/// `unmap` is called once for each stack, in a critical section, with a guard's start and length.
+///
+/// # Safety
+///
+/// Once `unmap` has returned `Ok`, touching those bytes faults; or no stack ever overflows.
+pub unsafe fn guard_stacks_with(unmap: fn(*mut u8, usize) -> Result<()>) {
+    crate::env::guard_with(unmap);
+}

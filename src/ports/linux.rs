@@ -1,0 +1,117 @@
+//! The Linux port: the monotonic clock, and sleep in epoll.
+
+use crate::port_trait::Port;
+use crate::run::run_on;
+use crate::sched::outside::host_clock;
+use crate::time::Instant;
+use core::cell::Cell;
+use core::mem::MaybeUninit;
+use core::task::Waker;
+use core::time::Duration;
+use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::fd::OwnedFd;
+use rustix::time::{
+    self, ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec,
+};
+use std::sync::Arc;
+use std::task::Wake;
+
+/// Runs `body` as the first task, on the caller's stack, and returns its result once every task
+/// has returned. Each thread can have a scheduler of its own.
+///
+/// A panic in `body` cancels the other tasks, waits for them, and then goes on.
+///
+/// # Panics
+///
+/// If a scheduler is already running on this thread, or if it cannot get its three descriptors.
+#[inline]
+pub fn run<T>(body: impl FnOnce() -> T) -> T {
+    let port = Linux::new().unwrap_or_else(|error| panic!("cokern cannot start: {error}"));
+    run_on(&port, body)
+}
+
+/// The clock is cut to whole microseconds, so a deadline may be up to this much short.
+const ROUNDING: Duration = Duration::from_micros(1);
+
+struct Linux {
+    epoll: OwnedFd,
+    /// Unlike epoll's own timeout, a timerfd is not delayed by the thread's timer slack.
+    timer: OwnedFd,
+    timer_deadline: Cell<Instant>,
+    doorbell: Arc<Doorbell>,
+}
+
+struct Doorbell(OwnedFd);
+
+impl Wake for Doorbell {
+    fn wake(self: Arc<Self>) {
+        // Each write is an edge, so the count is never read. It cannot fill up in practice.
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+}
+
+impl Linux {
+    fn new() -> rustix::io::Result<Self> {
+        let port = Self {
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            timer: time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
+            timer_deadline: Cell::new(Instant::MAX),
+            doorbell: Arc::new(Doorbell(eventfd(
+                0,
+                EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK,
+            )?)),
+        };
+        for source in [&port.timer, &port.doorbell.0] {
+            let edges = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            epoll::add(&port.epoll, source, epoll::EventData::new_u64(0), edges)?;
+        }
+        Ok(port)
+    }
+
+    fn set_timer(&self, deadline: Instant) {
+        // A timer that is set too early costs one wake, which is cheaper than moving it each time.
+        if self.timer_deadline.get() <= deadline {
+            return;
+        }
+        self.timer_deadline.set(deadline);
+        let time = deadline + ROUNDING - Instant::ZERO;
+        let setting = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() },
+        };
+        // It fails only for a bad descriptor or time.
+        let _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &setting);
+    }
+}
+
+// SAFETY: no method blocks in cokern or unwinds.
+unsafe impl Port for Linux {
+    #[inline]
+    fn now(&self) -> Instant {
+        host_clock(ClockId::Monotonic)
+    }
+
+    fn set_alarm(&self, _deadline: Instant) {}
+
+    fn idle(&self, deadline: Instant) {
+        self.set_timer(deadline);
+        // A signal only ends the sleep early.
+        let _ = epoll::wait(&self.epoll, &mut [MaybeUninit::<epoll::Event>::uninit(); 2], None);
+    }
+
+    fn poll(&self) -> Instant {
+        let due = self.now() - ROUNDING;
+        if due >= self.timer_deadline.get() {
+            self.timer_deadline.set(Instant::MAX);
+        }
+        due
+    }
+
+    fn coarse_now(&self) -> Instant {
+        host_clock(ClockId::MonotonicCoarse)
+    }
+
+    fn waker(&self) -> Waker {
+        self.doorbell.clone().into()
+    }
+}

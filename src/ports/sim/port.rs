@@ -1,0 +1,209 @@
+//! The port behind `sim`.
+
+use crate::env::{self, Panic};
+use crate::error::Error;
+use crate::port_trait::Port;
+use crate::sched::{WaitReason, scheduler};
+use crate::time::Instant;
+use core::cell::{Cell, RefCell};
+use core::ptr;
+use core::task::Waker;
+use core::time::Duration;
+use std::boxed::Box;
+use std::collections::BTreeMap;
+use std::format;
+use std::string::String;
+use std::sync::Arc;
+use std::task::Wake;
+use std::thread::{self, Thread};
+use std::vec::Vec;
+
+const FREE_SWITCHES: u64 = 10_000;
+const SWITCHES_PER_DOUBLING: u64 = 250_000;
+/// How long cancelled tasks have to end.
+const GRACE: Duration = Duration::from_secs(60);
+
+type Handler = Box<dyn FnOnce()>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Running,
+    Cancelling,
+    Evicting,
+}
+
+pub struct Simulation {
+    now: Cell<Instant>,
+    alarm: Cell<Instant>,
+    /// Switches since every task was last waiting.
+    busy_switches: Cell<u64>,
+    /// By time, and then in the order asked for.
+    interrupts: RefCell<BTreeMap<(Instant, u64), Handler>>,
+    interrupts_asked: Cell<u64>,
+    stage: Cell<Stage>,
+    /// When the next stage begins.
+    limit: Cell<Instant>,
+    stubborn: RefCell<Vec<String>>,
+    handler_panic: RefCell<Option<Panic>>,
+}
+
+std::thread_local! {
+    static CURRENT: Cell<*const Simulation> = const { Cell::new(ptr::null()) };
+}
+
+impl Simulation {
+    pub fn new() -> Self {
+        Self {
+            now: Cell::new(Instant::ZERO),
+            alarm: Cell::new(Instant::MAX),
+            busy_switches: Cell::new(0),
+            interrupts: RefCell::default(),
+            interrupts_asked: Cell::new(0),
+            stage: Cell::new(Stage::Running),
+            limit: Cell::new(Instant::MAX),
+            stubborn: RefCell::default(),
+            handler_panic: RefCell::default(),
+        }
+    }
+
+    /// Makes this the thread's simulation while `run` runs, and then reports what went wrong.
+    pub fn install<T>(&self, run: impl FnOnce() -> T) -> T {
+        let outer = CURRENT.replace(self);
+        let outcome = env::catch(run);
+        CURRENT.set(outer);
+        if let Some(panic) = self.handler_panic.take() {
+            env::resume(panic);
+        }
+        let stubborn = self.stubborn.take();
+        assert!(
+            stubborn.is_empty(),
+            "these tasks did not stop when cancelled: {}. Return the error of a wait, or of `checkpoint`",
+            stubborn.join(", ")
+        );
+        outcome.unwrap_or_else(|panic| env::resume(panic))
+    }
+
+    pub fn with_current(action: impl FnOnce(&Self)) {
+        // SAFETY: it is set only while `install` borrows it.
+        action(unsafe { CURRENT.get().as_ref() }.expect("this call works only inside `sim::run`"));
+    }
+
+    pub fn stop_at(&self, limit: Instant) {
+        if self.stage.get() == Stage::Running {
+            self.limit.set(limit.max(self.now.get()));
+        }
+    }
+
+    pub fn interrupt_at(&self, time: Instant, handler: Handler) {
+        let order = self.interrupts_asked.replace(self.interrupts_asked.get() + 1);
+        self.interrupts.borrow_mut().insert((time, order), handler);
+        if time <= self.now.get() {
+            scheduler().attention.ring();
+        }
+    }
+
+    fn next_interrupt(&self) -> Instant {
+        self.interrupts.borrow().first_key_value().map_or(Instant::MAX, |((time, _), _)| *time)
+    }
+
+    /// Moves the clock towards `target`, as far as the next thing that is due.
+    fn advance(&self, target: Instant) {
+        let target = target.min(self.alarm.get()).min(self.next_interrupt()).max(self.now.get());
+        if target <= self.limit.get() {
+            return self.now.set(target);
+        }
+        self.now.set(self.limit.get());
+        self.begin_next_stage();
+    }
+
+    fn begin_next_stage(&self) {
+        if self.stage.get() == Stage::Running {
+            self.stage.set(Stage::Cancelling);
+            return self.limit.set(self.now.get() + GRACE);
+        }
+        self.stage.set(Stage::Evicting);
+        self.limit.set(Instant::MAX);
+        // SAFETY: no task runs meanwhile.
+        let stubborn = unsafe { scheduler().tasks() }
+            .filter(|task| {
+                task.waiter().and_then(|waiter| waiter.reason()) != Some(WaitReason::Children)
+            })
+            .map(|task| format!("task {} {:?}", task.id.get(), task.name.get()));
+        self.stubborn.borrow_mut().extend(stubborn);
+        scheduler().start_evicting();
+    }
+
+    /// Runs the handlers that are due, but not those that they ask for, which could go on for ever.
+    fn run_handlers(&self) {
+        let asked = self.interrupts_asked.get();
+        loop {
+            let mut interrupts = self.interrupts.borrow_mut();
+            let is_due = |&(time, order): &(Instant, u64)| time <= self.now.get() && order < asked;
+            let Some(handler) = interrupts
+                .first_entry()
+                .filter(|entry| is_due(entry.key()))
+                .map(|entry| entry.remove())
+            else {
+                return;
+            };
+            drop(interrupts);
+            if let Err(panic) = env::catch(handler) {
+                self.handler_panic.borrow_mut().get_or_insert(panic);
+                if self.stage.get() == Stage::Running {
+                    self.begin_next_stage();
+                }
+            }
+        }
+    }
+}
+
+// SAFETY: handlers run while no ring is open, so they cannot block, and their panics are caught.
+unsafe impl Port for Simulation {
+    fn now(&self) -> Instant {
+        self.now.get()
+    }
+
+    fn set_alarm(&self, deadline: Instant) {
+        self.alarm.set(deadline);
+    }
+
+    fn idle(&self, deadline: Instant) {
+        self.busy_switches.set(0);
+        let has_future = deadline.min(self.next_interrupt()).min(self.limit.get()) != Instant::MAX;
+        if has_future || !scheduler().has_remote_waits() {
+            self.advance(Instant::MAX);
+        } else {
+            // Only a real thread can wake a task now.
+            thread::park();
+        }
+    }
+
+    fn poll(&self) -> Instant {
+        let switches = scheduler().outside.switches_per_poll();
+        let busy = self.busy_switches.replace(self.busy_switches.get() + switches);
+        if let Some(costly) = busy.checked_sub(FREE_SWITCHES) {
+            let doublings = (costly / SWITCHES_PER_DOUBLING).min(20);
+            self.advance(self.now.get() + Duration::from_micros(switches << doublings));
+        }
+        self.run_handlers();
+        match self.stage.get() {
+            Stage::Running => {}
+            // Again each time, for the tasks that were spawned since.
+            Stage::Cancelling => scheduler().cancel_all(),
+            // SAFETY: no task runs meanwhile.
+            Stage::Evicting => unsafe { scheduler().tasks() }
+                .for_each(|task| scheduler().interrupt(task, Error::Cancelled)),
+        }
+        self.now.get()
+    }
+
+    fn waker(&self) -> Waker {
+        struct Unpark(Thread);
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+        Arc::new(Unpark(thread::current())).into()
+    }
+}

@@ -1,0 +1,208 @@
+//! A queue between interrupts, threads and tasks.
+//!
+//! A latch is raised when the queue stops being empty, or full. That wakes one task, which raises
+//! it again if it leaves something for the next. So one call never wakes more than one task.
+
+use super::signal::Raised;
+use crate::env::Lock;
+use crate::error::{Error, Result, SendError};
+use crate::sched::outside::Latch;
+use crate::sched::{WaitReason, Waiter};
+use crate::select::{Event, Record, Source, wait_for};
+use core::cell::{Cell, RefCell};
+use heapless::Deque;
+
+/// A queue of up to `N` values, `N` being at least 1, for any number of senders and receivers in
+/// any context.
+///
+/// ```
+/// use cokern::remote::Channel;
+///
+/// static BYTES: Channel<u8, 16> = Channel::new();
+///
+/// std::thread::spawn(|| BYTES.try_send(b'!'));
+/// assert_eq!(cokern::run(|| BYTES.recv()), Ok(b'!'));
+/// ```
+pub struct Channel<T, const N: usize> {
+    state: Lock<RefCell<State<T, N>>>,
+    readable: Latch,
+    writable: Latch,
+}
+
+struct State<T, const N: usize> {
+    values: Deque<T, N>,
+    is_closed: bool,
+}
+
+impl<T, const N: usize> Channel<T, N> {
+    /// An empty, open channel.
+    pub const fn new() -> Self {
+        Self {
+            state: Lock::new(RefCell::new(State { values: Deque::new(), is_closed: false })),
+            readable: Latch::new(),
+            writable: Latch::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn with<R>(&self, action: impl FnOnce(&mut State<T, N>) -> R) -> R {
+        self.state.with(|state| action(&mut state.borrow_mut()))
+    }
+
+    /// Sends if there is room. Fails with `WouldBlock` or `Closed`, and hands the value back.
+    #[inline]
+    pub fn try_send(&self, value: T) -> Result<(), SendError<T>> {
+        let was_empty = self.with(|state| {
+            let was_empty = state.values.is_empty();
+            let (error, value) = match state.is_closed {
+                true => (Error::Closed, value),
+                false => match state.values.push_back(value) {
+                    Ok(()) => return Ok(was_empty),
+                    Err(value) => (Error::WouldBlock, value),
+                },
+            };
+            Err(SendError { error, value })
+        })?;
+        if was_empty {
+            self.readable.raise();
+        }
+        Ok(())
+    }
+
+    /// Receives if there is a value. Fails with `WouldBlock`, or with `Closed` once the channel is
+    /// closed and empty.
+    #[inline]
+    pub fn try_recv(&self) -> Result<T> {
+        let (value, was_full) = self.with(|state| {
+            let was_full = state.values.is_full();
+            match state.values.pop_front() {
+                Some(value) => Ok((value, was_full)),
+                None if state.is_closed => Err(Error::Closed),
+                None => Err(Error::WouldBlock),
+            }
+        })?;
+        if was_full {
+            self.writable.raise();
+        }
+        Ok(value)
+    }
+
+    /// Sends, waiting for room. If that is interrupted or the channel is closed, the value is
+    /// handed back.
+    #[inline]
+    pub fn send(&self, value: T) -> Result<(), SendError<T>> {
+        let mut value = Some(value);
+        let outcome = wait_for(self.on_send(&mut value), WaitReason::Send);
+        SendError::if_left(value, outcome.and_then(|sent| sent))
+    }
+
+    /// Receives, waiting for a value. If that is interrupted, none was taken.
+    #[inline]
+    pub fn recv(&self) -> Result<T> {
+        wait_for(self.on_recv(), WaitReason::Receive)?
+    }
+
+    /// Sending `value`, as an event for [`select!`](crate::select!). It is taken only if it is
+    /// sent. With `None`, the event is ready and does nothing.
+    #[inline]
+    pub fn on_send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<()>> + 'a {
+        let value = Cell::from_mut(value);
+        let send = move || {
+            let sent = value.take().map_or(Ok(()), |value| self.try_send(value));
+            sent.map_err(|failure| {
+                value.set(Some(failure.value));
+                failure.error
+            })
+        };
+        Transfer::new(&self.writable, send, || {
+            self.with(|state| state.is_closed || !state.values.is_full())
+        })
+    }
+
+    /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
+    #[inline]
+    pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
+        let more = || self.with(|state| state.is_closed || !state.values.is_empty());
+        Transfer::new(&self.readable, || self.try_recv(), more)
+    }
+
+    /// Fails every send from now on. Receivers still get the values that were sent.
+    pub fn close(&self) {
+        self.with(|state| state.is_closed = true);
+        self.readable.raise();
+        self.writable.raise();
+    }
+
+    /// How many values are queued.
+    pub fn len(&self) -> usize {
+        self.with(|state| state.values.len())
+    }
+
+    /// Whether no value is queued.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl<T, const N: usize> Default for Channel<T, N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The event of `transfer` not failing with `WouldBlock`. `has_more` says if another would not.
+struct Transfer<'a, R, F, M> {
+    raised: Raised<'a>,
+    transfer: F,
+    has_more: M,
+    result: Cell<Result<R>>,
+}
+
+impl<'a, R, F: Fn() -> Result<R>, M: Fn() -> bool> Transfer<'a, R, F, M> {
+    #[inline(always)]
+    fn new(latch: &'a Latch, transfer: F, has_more: M) -> Self {
+        Self {
+            raised: Raised::new(latch),
+            transfer,
+            has_more,
+            result: Cell::new(Err(Error::WouldBlock)),
+        }
+    }
+}
+
+// SAFETY: the record is that of `raised`, and the closures only move values.
+unsafe impl<R, F: Fn() -> Result<R>, M: Fn() -> bool> Source for Transfer<'_, R, F, M> {
+    fn record(&self) -> &Record {
+        self.raised.record()
+    }
+
+    #[inline]
+    fn attempt(&self) -> bool {
+        let result = (self.transfer)();
+        let is_done = !matches!(result, Err(Error::WouldBlock));
+        self.result.set(result);
+        is_done
+    }
+
+    unsafe fn enlist(&self, waiter: &Waiter) {
+        // SAFETY: as the caller promises.
+        unsafe { self.raised.enlist(waiter) };
+    }
+
+    fn settle(&self, has_won: bool) -> bool {
+        let is_done = self.raised.settle(has_won) && self.attempt();
+        if is_done && (self.has_more)() {
+            self.raised.latch.raise();
+        }
+        is_done
+    }
+}
+
+impl<R, F: Fn() -> Result<R>, M: Fn() -> bool> Event for Transfer<'_, R, F, M> {
+    type Output = Result<R>;
+
+    #[inline]
+    fn output(self) -> Result<R> {
+        self.result.into_inner()
+    }
+}

@@ -1,0 +1,14 @@
+//! From an interrupt handler or another thread to a task.
+//!
+//! These types are `Sync`, and fit a `static`. Their `try_` calls, `raise` and `close` work in any
+//! context; the calls that wait are for tasks. No wake is lost, and no critical section holds a
+//! loop. Between the tasks of one scheduler, [`sync`](crate::sync) is faster.
+//!
+//! With `std` they take a lock, so they are not for Unix signal handlers.
+
+mod channel;
+mod signal;
+
+pub use channel::Channel;
+pub use signal::Signal;
+pub(crate) use signal::wait_for_latch;

@@ -1,0 +1,36 @@
+//! What happens when no task can ever run again.
+
+use super::Scheduler;
+use super::task::Task;
+use super::wait::WaitReason;
+use crate::env::report;
+use crate::error::Error;
+
+fn reason_of(task: &Task) -> Option<WaitReason> {
+    task.waiter()?.reason()
+}
+
+fn waits_for_tasks(task: &Task) -> bool {
+    matches!(reason_of(task), Some(WaitReason::Join | WaitReason::Children))
+}
+
+impl Scheduler {
+    /// Reports every task, and fails their waits.
+    ///
+    /// Joins are spared while anything else can fail, so that they return their tasks' results.
+    #[cold]
+    pub(super) fn break_deadlock(&self) {
+        // SAFETY: no task runs meanwhile.
+        let tasks = || unsafe { self.tasks() };
+        report!("cokern: deadlock, no task can run again");
+        for task in tasks() {
+            if let Some(reason) = reason_of(task) {
+                report!("  task {} {:?} waits for {}", task.id.get(), task.name.get(), reason);
+            }
+        }
+        let only_joins = tasks().all(waits_for_tasks);
+        for task in tasks().filter(|task| only_joins || !waits_for_tasks(task)) {
+            self.interrupt(task, Error::Deadlock);
+        }
+    }
+}

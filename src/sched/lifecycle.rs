@@ -1,0 +1,190 @@
+//! How a scheduler and its tasks begin and end.
+
+use super::Scheduler;
+use super::region::RegionKind;
+use super::task::{Task, TaskId};
+use super::wait::WaitReason;
+use crate::arch::{self, Context};
+use crate::env::{self, Lock};
+use crate::list::Linked;
+use crate::port_trait::Port;
+use crate::ready::{Priority, WakePolicy};
+use crate::time::Instant;
+use core::cell::Cell;
+use core::ptr::{self, NonNull};
+
+impl Scheduler {
+    /// Runs `body` as the first task, on this stack, and then waits for every other.
+    #[inline(always)]
+    pub fn run<T>(&self, port: &dyn Port, body: impl FnOnce() -> T) -> T {
+        // SAFETY: only the lifetime changes, and `stop` forgets the port before this returns.
+        let port = unsafe {
+            core::mem::transmute::<NonNull<dyn Port + '_>, NonNull<dyn Port>>(port.into())
+        };
+        let first = self.start(port);
+        // SAFETY: paired with `leave`, and nothing unwinds in between.
+        unsafe { arch::enter() };
+        // As a region, it keeps a `Coroutine` from suspending out of the run.
+        let never = Cell::new(false);
+        let result = env::catch(|| first.within(RegionKind::Scope { failed: &never }, body));
+        if result.is_err() {
+            self.cancel_all();
+        }
+        self.wait_for_the_rest(first);
+        // SAFETY: no other task is left.
+        unsafe { arch::leave() };
+        self.stop(first);
+        result.unwrap_or_else(|panic| env::resume(panic))
+    }
+
+    fn start(&self, port: NonNull<dyn Port>) -> &'static Task {
+        // Without `std`, a handler that reads the clock must see all of the port or none.
+        let was_free = Lock::new(()).with(|()| {
+            let is_free = self.port.get().is_none();
+            if is_free {
+                self.port.set(Some(port));
+            }
+            is_free
+        });
+        assert!(
+            was_free,
+            "cokern is already running here: use `spawn` or `scope`, not a second `run`"
+        );
+        self.births.set(0);
+        self.seed.set(0);
+        self.wheel.reset(self.port().now());
+        self.alarm.set(Instant::MAX);
+        let first = self.open_outside();
+        self.set_current(first);
+        self.admit(first, "main", Priority::Normal);
+        // SAFETY: the queue is empty, so every ring is closed.
+        unsafe {
+            self.enqueue(first, false);
+            self.ready.open_at(first);
+        }
+        first
+    }
+
+    fn wait_for_the_rest(&self, first: &Task) {
+        first.within(RegionKind::Shield, || {
+            while self.has_spawned_tasks() {
+                // Only a deadlock interrupts this, and then the others have been woken too.
+                let _ = self.finishing.wait(WaitReason::Children, &());
+            }
+        });
+    }
+
+    fn stop(&self, first: &'static Task) {
+        self.attention.ring();
+        // SAFETY: the first task is alone in the open ring.
+        unsafe {
+            self.ready.close(first.priority.get(), None);
+            self.dismiss(first);
+        }
+        self.ready.set_policy(WakePolicy::Back);
+        self.set_alarm(Instant::MAX);
+        self.set_current(ptr::null());
+        self.close_outside(first);
+        Lock::new(()).with(|()| self.port.set(None));
+    }
+
+    #[inline]
+    fn admit(&self, task: &'static Task, name: &'static str, priority: Priority) {
+        task.id.set(TaskId(self.births.get()));
+        self.births.set(self.births.get().wrapping_add(1));
+        task.name.set(name);
+        task.priority.set(priority);
+        task.own_priority.set(priority);
+        task.flags.set(0);
+        task.loans.set(0);
+        task.birth.set(self.birth_time());
+        task.home.set(Some(self));
+        // SAFETY: the control block holds no live task, and is never freed.
+        unsafe { self.roster.push_back(task) };
+    }
+
+    #[inline]
+    unsafe fn dismiss(&self, task: &Task) {
+        task.home.set(None::<&Self>);
+        // SAFETY: a live task is in the roster.
+        unsafe { self.roster.remove(task) };
+    }
+
+    /// Brings a task to life. The caller must be a task, and must own `new` and have prepared it.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        new: &'static Task,
+        name: &'static str,
+        priority: Priority,
+        at_once: bool,
+    ) {
+        self.admit(new, name, priority);
+        // SAFETY: as the caller promises.
+        unsafe {
+            if at_once {
+                self.switch_to_new(self.current().unwrap_unchecked(), new);
+            } else {
+                self.enqueue(new, false);
+            }
+        }
+    }
+
+    /// Ends the calling task, and returns the one to `leave` for.
+    ///
+    /// If there is a `release`, it is called once the task's stack is no longer in use. In that
+    /// case, and in any other that is unusual, this leaves by itself.
+    #[inline(always)]
+    pub unsafe fn retire(
+        &self,
+        task: &'static Task,
+        release: Option<impl FnOnce()>,
+    ) -> &'static Task {
+        // SAFETY: the caller is the running task, and is not the first. Once on the kernel's
+        // stack, nothing returns to the task's, and `release` has been moved off it.
+        unsafe {
+            self.dismiss(task);
+            if !self.finishing.is_empty() && !self.has_spawned_tasks() {
+                self.finishing.wake_all();
+            }
+            let calm = self.attention.permits_switch();
+            if !calm {
+                self.task();
+            }
+            let head = Linked::<()>::unlink(task);
+            if let (true, Some(next), None) = (calm, head, &release) {
+                return next;
+            }
+            self.on_kernel_stack(move || {
+                self.set_current(self.roster.first().unwrap_unchecked());
+                self.ready.close(task.priority.get(), head);
+                if let Some(release) = release {
+                    release();
+                }
+                self.leave(self.choose())
+            });
+            core::hint::unreachable_unchecked()
+        }
+    }
+
+    /// Leaves a stack for good.
+    #[inline(always)]
+    pub unsafe fn leave(&self, next: &Task) -> ! {
+        self.set_current(next);
+        // SAFETY: `next` has been chosen, and nobody can switch back to a context that is lost.
+        unsafe {
+            arch::switch(&Context::new(), &next.context);
+            core::hint::unreachable_unchecked()
+        }
+    }
+
+    fn has_spawned_tasks(&self) -> bool {
+        // SAFETY: the first task is in the roster.
+        self.roster.first().is_some_and(|first| unsafe { self.roster.after(first) }.is_some())
+    }
+
+    pub fn cancel_all(&self) {
+        // SAFETY: a cancellation ends no task by itself.
+        unsafe { self.tasks() }.for_each(|task| self.cancel(task));
+    }
+}

@@ -1,0 +1,151 @@
+//! The scheduler: tasks, the switch points, and the one wait path.
+//!
+//! All state is in `Cell`s behind shared references, since any of it may change across a switch.
+
+mod deadlock;
+mod lifecycle;
+#[cfg_attr(feature = "std", path = "outside/hosted.rs")]
+#[cfg_attr(not(feature = "std"), path = "outside/bare.rs")]
+pub mod outside;
+mod queue;
+mod region;
+mod switch;
+mod task;
+mod timers;
+mod wait;
+
+pub use queue::WaitQueue;
+pub use region::RegionKind;
+pub use task::{Roster, Task, TaskId};
+pub use wait::{WaitReason, Waiter};
+
+use crate::arch;
+use crate::env::{self, Attention};
+use crate::list::List;
+use crate::port_trait::Port;
+use crate::ready::ReadyQueue;
+use crate::time::Instant;
+use crate::wheel::NativeWheel;
+use core::cell::Cell;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicPtr, Ordering};
+
+/// The fields that a switch touches come first, within reach of short instructions.
+#[repr(C)]
+pub struct Scheduler {
+    /// The running task, or null outside `run_on`. An interrupt handler may read it.
+    current: AtomicPtr<Task>,
+    pub attention: Attention,
+    ready: ReadyQueue<Task>,
+    /// Every live task, oldest first. The first task lends its stack to the kernel.
+    roster: List<Task, Roster>,
+    /// The waits that an interrupt or another thread can end.
+    remote_waits: WaitQueue,
+    /// The first task, once it has only the others to wait for.
+    finishing: WaitQueue,
+    port: Cell<Option<NonNull<dyn Port>>>,
+    births: Cell<usize>,
+    /// The state of the generator behind `random`.
+    seed: Cell<u32>,
+    /// What the port's alarm is set for: not after any armed timer.
+    alarm: Cell<Instant>,
+    wheel: NativeWheel<Waiter>,
+    pub outside: outside::Outside,
+}
+
+env::per_scheduler!(pub fn scheduler() -> Scheduler = Scheduler::new());
+
+impl Scheduler {
+    const fn new() -> Self {
+        Self {
+            current: AtomicPtr::new(ptr::null_mut()),
+            attention: Attention::new(),
+            ready: ReadyQueue::new(),
+            roster: List::new(),
+            remote_waits: WaitQueue::new(),
+            finishing: WaitQueue::new(),
+            port: Cell::new(None),
+            births: Cell::new(0),
+            seed: Cell::new(0),
+            alarm: Cell::new(Instant::ZERO),
+            wheel: NativeWheel::new(),
+            outside: outside::Outside::new(),
+        }
+    }
+
+    /// The task that is running or was interrupted. It need not be the caller.
+    #[inline(always)]
+    pub fn current(&self) -> Option<&'static Task> {
+        // SAFETY: control blocks are never freed.
+        unsafe { self.current.load(Ordering::Relaxed).as_ref() }
+    }
+
+    #[inline(always)]
+    fn set_current(&self, task: *const Task) {
+        self.current.store(task.cast_mut(), Ordering::Relaxed);
+    }
+
+    /// The calling task, if the caller is one, and so may use the scheduler.
+    #[inline(always)]
+    pub fn try_task(&self) -> Option<&'static Task> {
+        if arch::blocking_forbidden() != 0 || !self.ready.is_open() {
+            return None;
+        }
+        // SAFETY: a ring is open only while a task runs.
+        Some(unsafe { self.current().unwrap_unchecked() })
+    }
+
+    /// The calling task. Panics if the caller is not one.
+    #[inline(always)]
+    pub fn task(&self) -> &'static Task {
+        self.try_task().unwrap_or_else(|| self.refuse())
+    }
+
+    #[cold]
+    fn refuse(&self) -> ! {
+        match self.current() {
+            None => {
+                panic!("this cokern call must be made in a task: start one with `run` or `run_on`")
+            }
+            Some(_) => panic!(
+                "this cokern call must be made in a task, not in an interrupt handler or with \
+                 interrupts masked: from there, use the non-blocking calls of `cokern::remote`"
+            ),
+        }
+    }
+
+    /// The port, if there is a scheduler. It is good until `run_on` returns.
+    #[inline(always)]
+    pub fn try_port(&self) -> Option<&dyn Port> {
+        // SAFETY: `run_on` borrows the port for as long as it is set.
+        self.port.get().map(|port| unsafe { port.as_ref() })
+    }
+
+    /// For the kernel's own use, while it runs.
+    #[inline(always)]
+    fn port(&self) -> &dyn Port {
+        // SAFETY: every caller is inside `run_on`.
+        unsafe { self.try_port().unwrap_unchecked() }
+    }
+
+    /// Every live task, oldest first. None may end during the walk.
+    pub unsafe fn tasks(&self) -> impl Iterator<Item = &'static Task> {
+        // SAFETY: the roster does not shrink meanwhile, and control blocks are never freed.
+        unsafe { self.roster.iter().map(|task| &*ptr::from_ref(task)) }
+    }
+
+    /// The live task after `task`, which must be live too.
+    pub unsafe fn task_after(&self, task: &Task) -> Option<&'static Task> {
+        // SAFETY: live tasks are in the roster.
+        unsafe { self.roster.after(task) }
+    }
+
+    /// A number below `bound`. Each run draws the same ones, so that a simulation repeats.
+    #[inline]
+    pub fn random(&self, bound: usize) -> usize {
+        // A linear congruential generator, of which only the high bits are used.
+        let seed = self.seed.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        self.seed.set(seed);
+        ((seed >> 16) as usize * bound) >> 16
+    }
+}

@@ -1,0 +1,248 @@
+//! How the OS, other threads and panics reach the scheduler.
+//!
+//! Nothing interrupts a thread, so the scheduler polls: a budget of switches, which shrinks when
+//! turns are long, decides when to read the clock and ask the port.
+
+mod latch;
+
+pub use latch::{Latch, Listener};
+
+use super::task::Task;
+use super::{Scheduler, scheduler};
+use crate::env::{self, Lock};
+use crate::list::Linked;
+use crate::time::Instant;
+use core::cell::{Cell, RefCell};
+use core::ptr;
+use latch::Inbox;
+use std::boxed::Box;
+use std::vec::Vec;
+
+const MOST_SWITCHES: u64 = 32;
+/// The budget shrinks when it lasts longer than this, in microseconds.
+const POLL_INTERVAL: u64 = 50;
+/// How far down the ready ring a seeded simulation reaches for the next task.
+const SHUFFLE_DEPTH: usize = 16;
+
+pub struct Outside {
+    /// The latest exact reading of the clock.
+    latest: Cell<Instant>,
+    /// When the budget was filled, unless the thread has slept since; and with how many switches.
+    filled_at: Cell<Option<Instant>>,
+    allowance: Cell<u64>,
+    /// How many tasks were switched away from while the thread was unwinding.
+    unwinders: Cell<usize>,
+    unseen_panics: Cell<usize>,
+    shuffles: Cell<bool>,
+    evicts: Cell<bool>,
+    inbox: Inbox,
+}
+
+impl Outside {
+    pub const fn new() -> Self {
+        Self {
+            latest: Cell::new(Instant::ZERO),
+            filled_at: Cell::new(None),
+            allowance: Cell::new(0),
+            unwinders: Cell::new(0),
+            unseen_panics: Cell::new(0),
+            shuffles: Cell::new(false),
+            evicts: Cell::new(false),
+            inbox: Inbox::new(),
+        }
+    }
+
+    /// The panic count belongs to the thread, so this is known only if no parked task may own it.
+    pub fn caller_is_unwinding(&self) -> bool {
+        env::is_unwinding() && self.unwinders.get() == 0
+    }
+
+    /// Returns `next`; or, if the thread is unwinding, makes that switch on the record, and
+    /// returns `task` once it is back.
+    #[inline]
+    pub(super) unsafe fn mind_unwinding(
+        &self,
+        task: &'static Task,
+        next: &'static Task,
+    ) -> &'static Task {
+        if !env::is_unwinding() {
+            return next;
+        }
+        self.unwinders.set(self.unwinders.get() + 1);
+        // SAFETY: the caller was about to make this switch.
+        unsafe { scheduler().switch(task, next) };
+        self.unwinders.set(self.unwinders.get() - 1);
+        task
+    }
+
+    pub(super) fn is_evicting(&self) -> bool {
+        self.evicts.get() && !env::is_unwinding()
+    }
+
+    pub fn switches_per_poll(&self) -> u64 {
+        self.allowance.get()
+    }
+
+    /// Counts a panic in a task that nobody will join.
+    pub fn note_unseen_panic(&self) {
+        self.unseen_panics.set(self.unseen_panics.get() + 1);
+    }
+
+    /// How many there have been since the last run began.
+    pub fn unseen_panics(&self) -> usize {
+        self.unseen_panics.get()
+    }
+}
+
+/// Unwinds the calling task, with no message.
+pub(super) fn evict() -> ! {
+    env::resume(Box::new("the simulation ended this task"))
+}
+
+/// Control blocks for first tasks. A `Waker` may point into one, so they are kept for later runs.
+static FIRST_TASKS: Lock<RefCell<Vec<Spare>>> = Lock::new(RefCell::new(Vec::new()));
+
+struct Spare(&'static Task);
+
+// SAFETY: the block holds no live task.
+unsafe impl Send for Spare {}
+
+/// The host's monotonic clock, of which `id` picks the exact or the coarse form.
+#[inline]
+pub fn host_clock(id: rustix::time::ClockId) -> Instant {
+    let time = rustix::time::clock_gettime(id);
+    Instant::from_micros(time.tv_sec as u64 * 1_000_000 + u64::from(time.tv_nsec as u32 / 1000))
+}
+
+impl Scheduler {
+    /// The time: the port's, or with no scheduler the host's.
+    #[inline]
+    pub fn now(&self) -> Instant {
+        let now = match self.try_port() {
+            Some(port) => port.now(),
+            None => host_clock(rustix::time::ClockId::Monotonic),
+        };
+        self.outside.latest.set(now);
+        now
+    }
+
+    /// The time, for a caller that has shown that it is a task.
+    #[inline(always)]
+    pub fn now_in(&self, _task: &Task) -> Instant {
+        self.outside.latest.set(self.port().now());
+        self.outside.latest.get()
+    }
+
+    pub fn wake_pending(&self) -> bool {
+        self.outside.inbox.has_mail()
+    }
+
+    pub fn has_remote_waits(&self) -> bool {
+        !self.remote_waits.is_empty()
+    }
+
+    /// From now on, chooses among the ready tasks of a priority at random.
+    pub fn shuffle(&self, seed: u64) {
+        // Spreads neighbouring seeds apart.
+        self.seed.set((seed.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32);
+        self.outside.shuffles.set(true);
+        self.attention.raise();
+    }
+
+    /// From now on, a task that yields or waits is unwound instead.
+    pub fn start_evicting(&self) {
+        self.outside.evicts.set(true);
+        self.attention.raise();
+    }
+
+    /// Returns the control block for the first task.
+    pub(super) fn open_outside(&self) -> &'static Task {
+        let outside = &self.outside;
+        outside.latest.set(self.port().now());
+        outside.filled_at.set(None);
+        outside.allowance.set(1);
+        outside.unwinders.set(usize::from(env::is_unwinding()));
+        outside.unseen_panics.set(0);
+        outside.inbox.set_waker(Some(self.port().waker()));
+        self.attention.ring();
+        match FIRST_TASKS.with(|spares| spares.borrow_mut().pop()) {
+            Some(Spare(task)) => task,
+            None => Box::leak(Box::new(Task::new())),
+        }
+    }
+
+    pub(super) fn close_outside(&self, first: &'static Task) {
+        self.outside.shuffles.set(false);
+        self.outside.evicts.set(false);
+        self.outside.inbox.set_waker(None);
+        FIRST_TASKS.with(|spares| spares.borrow_mut().push(Spare(first)));
+    }
+
+    /// The exact clock would take longer than the rest of a spawn.
+    #[inline]
+    pub(super) fn birth_time(&self) -> Instant {
+        self.port().coarse_now().max(self.outside.latest.get())
+    }
+
+    pub(super) fn poll(&self) {
+        let outside = &self.outside;
+        let now = self.port().poll();
+        outside.latest.set(now.max(outside.latest.get()));
+        if now >= self.alarm.get() {
+            self.expire_timers(now);
+        }
+        if let Some(filled_at) = outside.filled_at.replace(Some(now)) {
+            let allowance = outside.allowance.get();
+            outside.allowance.set(match now.as_micros().saturating_sub(filled_at.as_micros()) {
+                0..=POLL_INTERVAL => (allowance * 2).min(MOST_SWITCHES),
+                took => (allowance * POLL_INTERVAL / took).max(1),
+            });
+        }
+        self.attention.refill(outside.allowance.get() as isize);
+    }
+
+    #[inline(always)]
+    pub(super) fn deliver_remote_wakes(&self) {
+        if self.outside.inbox.has_mail() {
+            self.outside.inbox.deliver(self);
+        }
+    }
+
+    pub(super) fn port_expects_events(&self) -> bool {
+        self.port().expects_events()
+    }
+
+    pub(super) fn sleep(&self, deadline: Instant) {
+        self.attention.ring();
+        self.outside.filled_at.set(None);
+        self.outside.inbox.unless_mail(|| self.port().idle(deadline));
+    }
+
+    /// Lets a simulation overrule the choice of `next`, the head of its closed ring.
+    #[inline(always)]
+    pub(super) unsafe fn vary(&self, next: &'static Task) -> &'static Task {
+        if self.outside.shuffles.get() || self.outside.evicts.get() {
+            // SAFETY: as the caller promises.
+            return unsafe { self.vary_slowly(next) };
+        }
+        next
+    }
+
+    #[cold]
+    unsafe fn vary_slowly(&self, head: &'static Task) -> &'static Task {
+        self.attention.raise();
+        if !self.outside.shuffles.get() {
+            return head;
+        }
+        // SAFETY: these tasks are all in the ring of `head`, which is closed.
+        unsafe {
+            let after =
+                |task: &&Task| Some(Linked::<()>::next(*task)).filter(|&next| !ptr::eq(next, head));
+            let ring = || core::iter::successors(Some(head), after).take(SHUFFLE_DEPTH);
+            let chosen = ring().nth(self.random(ring().count())).unwrap_or(head);
+            self.ready.remove(chosen);
+            self.ready.push_front(chosen);
+            chosen
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The switch points: who runs next, and how the processor gets there.
+//!
+//! A slow path only *chooses* the next task. The switch is inlined in the caller, because each
+//! `ret` that follows a switch into other code is mispredicted.
+
+use super::task::Task;
+use super::{Scheduler, outside};
+use crate::arch;
+use crate::list::Linked;
+use crate::ready::{Priority, Runnable, WakePolicy};
+use core::mem::ManuallyDrop;
+use core::ptr;
+
+impl Scheduler {
+    /// Goes from the running task to `next`, whose ring is open at it. They may be the same.
+    #[inline(always)]
+    pub(super) unsafe fn switch(&self, task: &Task, next: &Task) {
+        self.set_current(next);
+        // SAFETY: a task that is not running has saved its context, or has been prepared.
+        unsafe { arch::switch(&task.context, &next.context) };
+    }
+
+    #[inline(always)]
+    pub fn yield_now(&self) {
+        // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
+        unsafe {
+            let (task, next) = if self.attention.permits_switch() {
+                let task = self.current().unwrap_unchecked();
+                (task, Linked::<()>::next(task))
+            } else {
+                self.yield_attentively()
+            };
+            self.switch(task, next);
+        }
+    }
+
+    /// Returns the calling task, and the one to switch to.
+    #[cold]
+    #[inline(never)]
+    fn yield_attentively(&self) -> (&'static Task, &'static Task) {
+        let task = self.task();
+        if self.outside.is_evicting() {
+            outside::evict();
+        }
+        // SAFETY: the caller is the running task, so it is in the open ring.
+        unsafe {
+            let next = self.choose_after(task, Some(Linked::<()>::next(task)));
+            (task, self.outside.mind_unwinding(task, next))
+        }
+    }
+
+    /// Closes the ring of the running task with `head` first, and chooses.
+    #[inline(always)]
+    pub(super) unsafe fn choose_after(&self, task: &Task, head: Option<&Task>) -> &'static Task {
+        // SAFETY: `head` is what is left of the open ring.
+        unsafe {
+            self.ready.close(task.priority(), head);
+            self.choose()
+        }
+    }
+
+    /// Sees to whatever raised attention, sleeps until a task is ready, and opens its ring.
+    /// Every ring must be closed.
+    #[inline(never)]
+    pub(super) unsafe fn choose(&self) -> &'static Task {
+        loop {
+            if self.attention.lower() {
+                self.on_kernel_stack(|| self.poll());
+            }
+            self.deliver_remote_wakes();
+            // SAFETY: the rings are closed, and the task comes from its ring.
+            unsafe {
+                if let Some((next, jumped)) = self.ready.next() {
+                    if jumped {
+                        self.attention.raise();
+                    }
+                    let next = self.vary(next);
+                    self.ready.open_at(next);
+                    return next;
+                }
+            }
+            self.on_kernel_stack(|| self.idle());
+        }
+    }
+
+    fn idle(&self) {
+        // Cancelled timers leave the alarm early, and must not hide a deadlock.
+        let has_timers = self.expire_timers(self.wheel.now());
+        if !self.ready.is_empty() {
+            return;
+        }
+        if has_timers || !self.remote_waits.is_empty() || self.port_expects_events() {
+            self.sleep(self.alarm.get());
+        } else {
+            self.break_deadlock();
+        }
+    }
+
+    /// Runs `action` on the first task's stack, so that a pool's stacks can be small.
+    #[inline(always)]
+    pub(super) fn on_kernel_stack<F: FnOnce()>(&self, action: F) {
+        unsafe extern "C" fn call<F: FnOnce()>(action: *mut ()) {
+            // SAFETY: the argument is the closure below, and this is its only use.
+            unsafe { action.cast::<F>().read()() }
+        }
+        let mut action = ManuallyDrop::new(action);
+        // SAFETY: the closure outlives the call.
+        unsafe { self.call_on_kernel_stack(call::<F>, (&raw mut action).cast()) };
+    }
+
+    #[inline(never)]
+    unsafe fn call_on_kernel_stack(
+        &self,
+        function: unsafe extern "C" fn(*mut ()),
+        argument: *mut (),
+    ) {
+        // SAFETY: the kernel runs only while the first task lives. If that is not the running
+        // task, it has saved its context, and nothing is in use below that.
+        unsafe {
+            let first = self.roster.first().unwrap_unchecked();
+            if self.current().is_some_and(|task| ptr::eq(task, first)) {
+                function(argument);
+            } else {
+                arch::call_below(&first.context, function, argument);
+            }
+        }
+    }
+
+    /// Queues a task whose wait has ended.
+    #[inline(always)]
+    pub(super) unsafe fn make_ready(&self, task: &Task) {
+        // SAFETY: the task is in no ring, and a direct wake implies an open one.
+        unsafe {
+            if self.ready.wakes_directly(task) {
+                Linked::<()>::link_before(task, self.current().unwrap_unchecked());
+            } else {
+                self.enqueue(task, true);
+            }
+        }
+    }
+
+    /// Queues a new or a woken task.
+    #[inline(never)]
+    pub(super) unsafe fn enqueue(&self, task: &Task, woken: bool) {
+        // SAFETY: the task is in no ring, and tasks exist only while there is a current one.
+        if unsafe { self.ready.push(task, woken, self.current().unwrap_unchecked()) } {
+            self.attention.raise();
+        }
+    }
+
+    /// Runs a new task at once. The caller is the next of its own priority.
+    pub(super) unsafe fn switch_to_new(&self, task: &'static Task, new: &'static Task) {
+        // SAFETY: the caller is the running task, and `new` is prepared and in no ring.
+        unsafe {
+            self.ready.close(task.priority(), Some(task));
+            self.ready.push_front(new);
+            self.ready.open_at(new);
+            if new.priority() != task.priority() {
+                self.attention.raise();
+            }
+            self.switch(task, self.outside.mind_unwinding(task, new));
+        }
+    }
+
+    /// Changes the priority that a live task runs at. Its place in a `WaitQueue` stays as it is.
+    pub fn set_priority(&self, task: &Task, priority: Priority) {
+        if task.waiter().is_some() || task.priority() == priority {
+            return task.priority.set(priority);
+        }
+        let running = self.current().filter(|_| self.ready.is_open());
+        // SAFETY: a live task that is not parked is in the ready queue; it is moved while every
+        // ring is closed, and the running task's ring is opened again.
+        unsafe {
+            if let Some(running) = running {
+                self.ready.close(running.priority(), Some(running));
+            }
+            self.ready.remove(task);
+            task.priority.set(priority);
+            match running {
+                Some(running) if ptr::eq(running, task) => self.ready.push_front(task),
+                _ => _ = self.ready.push(task, false, task),
+            }
+            if let Some(running) = running {
+                self.ready.open_at(running);
+            }
+        }
+        self.attention.raise();
+    }
+
+    pub fn set_wake_policy(&self, policy: WakePolicy) {
+        self.ready.set_policy(policy);
+    }
+}

@@ -1,0 +1,153 @@
+//! A task's control block.
+
+use super::outside::Latch;
+use super::region::Region;
+use super::wait::Waiter;
+use crate::arch::Context;
+use crate::env::Home;
+use crate::error::Error;
+use crate::list::{Linked, Links};
+use crate::ready::{Priority, Runnable};
+use crate::time::Instant;
+use core::cell::Cell;
+use core::fmt;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicPtr;
+
+/// Tells a scheduler's tasks apart. The first task is 0, and each spawn takes the next number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct TaskId(pub(super) usize);
+
+impl From<TaskId> for usize {
+    fn from(id: TaskId) -> Self {
+        id.0
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// The reasons why a task's next wait needs a closer look. With none, it takes the fast path.
+pub(super) mod flags {
+    pub const CANCELLED: u8 = 1;
+    /// A `timeout` is in force.
+    pub const TIMED: u8 = 2;
+    /// A child has failed in one of the task's scopes.
+    pub const SCOPE_FAILED: u8 = 4;
+    /// A call has returned `Error::Cancelled`.
+    pub const SAW_CANCELLATION: u8 = 8;
+}
+
+/// A control block. It is never freed, only reused, so a stale reference is safe to follow; but
+/// only `home` and `waker` may be read before `home` has shown that the task is this scheduler's.
+#[repr(C)]
+pub struct Task {
+    pub context: Context,
+    ring: Links<Task>,
+    /// The first record of the wait that the task is parked in.
+    pub(super) wait: Cell<Option<NonNull<Waiter>>>,
+    pub(super) flags: Cell<u8>,
+    /// The priority that it runs at, which may be on loan.
+    pub(super) priority: Cell<Priority>,
+    /// Why its wait ended, if not by a grant.
+    pub(super) interruption: Cell<Option<Error>>,
+    pub own_priority: Cell<Priority>,
+    /// How many mutexes are lending it a priority.
+    pub loans: Cell<u8>,
+    pub home: Home,
+    /// What a `Waker` of this task raises.
+    pub waker: Latch,
+    /// The innermost `timeout`, `shield`, scope or task-local value.
+    pub(super) region: AtomicPtr<Region<'static>>,
+    roster: Links<Task>,
+    pub id: Cell<TaskId>,
+    pub name: Cell<&'static str>,
+    pub birth: Cell<Instant>,
+}
+
+#[cfg(all(target_pointer_width = "32", not(feature = "trace")))]
+const _: () = assert!(size_of::<Task>() <= 56);
+
+impl Task {
+    pub const fn new() -> Self {
+        Self {
+            context: Context::new(),
+            ring: Links::new(),
+            wait: Cell::new(None),
+            flags: Cell::new(0),
+            priority: Cell::new(Priority::Normal),
+            interruption: Cell::new(None),
+            own_priority: Cell::new(Priority::Normal),
+            loans: Cell::new(0),
+            home: Home::new(),
+            waker: Latch::new(),
+            region: AtomicPtr::new(ptr::null_mut()),
+            roster: Links::new(),
+            id: Cell::new(TaskId(0)),
+            name: Cell::new(""),
+            birth: Cell::new(Instant::ZERO),
+        }
+    }
+
+    /// Makes a control block of static memory that is zero, or was one before.
+    #[cfg(not(feature = "std"))]
+    pub(super) unsafe fn make_valid(task: *mut Self) -> &'static Self {
+        // SAFETY: these are the only fields that cannot be zero.
+        unsafe {
+            (&raw mut (*task).priority).write(Cell::new(Priority::Normal));
+            (&raw mut (*task).own_priority).write(Cell::new(Priority::Normal));
+            (&raw mut (*task).name).write(Cell::new(""));
+            (&raw mut (*task).interruption).write(Cell::new(None));
+            &*task
+        }
+    }
+
+    /// The first record of the wait that the task is parked in. It is good until the task wakes.
+    #[inline(always)]
+    pub fn waiter(&self) -> Option<&Waiter> {
+        // SAFETY: the record is in the parked task's frame.
+        self.wait.get().map(|waiter| unsafe { waiter.as_ref() })
+    }
+
+    pub fn saw_cancellation(&self) -> bool {
+        self.has(flags::SAW_CANCELLATION)
+    }
+
+    #[inline(always)]
+    pub(super) fn has(&self, flag: u8) -> bool {
+        self.flags.get() & flag != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn set_flag(&self, flag: u8, on: bool) {
+        self.flags.set(self.flags.get() & !flag | if on { flag } else { 0 });
+    }
+}
+
+impl Linked for Task {
+    #[inline(always)]
+    fn links(&self) -> &Links<Self> {
+        &self.ring
+    }
+}
+
+impl Runnable for Task {
+    #[inline(always)]
+    fn priority(&self) -> Priority {
+        self.priority.get()
+    }
+}
+
+/// Names the list of all live tasks.
+pub struct Roster;
+
+impl Linked<Roster> for Task {
+    #[inline(always)]
+    fn links(&self) -> &Links<Self> {
+        &self.roster
+    }
+}

@@ -1,0 +1,330 @@
+//! The one wait path.
+//!
+//! A blocking call links records, which live in its own frame, into the sources that it waits
+//! for, and parks. The first source to fire wins, and the other records are unlinked at once, so
+//! a record that a source finds always belongs to a task that is still waiting.
+
+use super::task::{Task, flags};
+use super::{Scheduler, outside};
+use crate::error::{Error, Result};
+use crate::list::{Linked, Links, List};
+use crate::time::Instant;
+use crate::wheel::Timer;
+use core::cell::Cell;
+use core::fmt;
+use core::ptr::{self, NonNull};
+
+/// What a task is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// A time.
+    Sleep,
+    /// The end of a task.
+    Join,
+    /// The end of every task of a scope, or of the run.
+    Children,
+    /// A free stack.
+    Stack,
+    /// A `Mutex`.
+    Mutex,
+    /// An `RwLock`.
+    RwLock,
+    /// A `Condvar`'s notification.
+    Condvar,
+    /// A `Semaphore`'s permit.
+    Semaphore,
+    /// Bits of an `EventFlags`.
+    EventFlags,
+    /// The rest of a `Barrier`'s party.
+    Barrier,
+    /// Room in a channel.
+    Send,
+    /// A message.
+    Receive,
+    /// A `remote::Signal`.
+    Signal,
+    /// A `Future`'s waker.
+    Future,
+    /// A descriptor, or a call on another thread.
+    Io,
+    /// Any arm of a `select!`.
+    Select,
+}
+
+impl fmt::Display for WaitReason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+#[derive(Clone, Copy)]
+union Payload {
+    nothing: (),
+    deadline: Instant,
+    /// What the waiter and its source exchange.
+    pointer: *const (),
+}
+
+/// One task's place in line at one source.
+#[repr(C)]
+pub struct Waiter {
+    links: Links<Waiter>,
+    /// The list that it is in. Of the records of a finished wait, only the winner keeps this.
+    list: Cell<Option<NonNull<List<Waiter>>>>,
+    /// The next record of the same wait, in a circle; `None` if it is the only one.
+    sibling: Cell<Option<NonNull<Waiter>>>,
+    /// `None` only on the way to the panic for waiting outside a task.
+    task: Option<&'static Task>,
+    /// `None` for the timer of a `timeout`.
+    reason: Option<WaitReason>,
+    payload: Cell<Payload>,
+}
+
+impl Waiter {
+    #[inline(always)]
+    pub fn new(task: Option<&'static Task>, reason: Option<WaitReason>) -> Self {
+        Self {
+            links: Links::new(),
+            list: Cell::new(None),
+            sibling: Cell::new(None),
+            task,
+            reason,
+            payload: Cell::new(Payload { nothing: () }),
+        }
+    }
+
+    #[inline(always)]
+    pub fn task(&self) -> &'static Task {
+        // SAFETY: a record with no task is unlinked again before anyone can see it.
+        unsafe { self.task.unwrap_unchecked() }
+    }
+
+    pub fn reason(&self) -> Option<WaitReason> {
+        self.reason
+    }
+
+    /// After the wait: whether this record's source ended it.
+    #[inline(always)]
+    pub fn has_won(&self) -> bool {
+        self.list.get().is_some()
+    }
+
+    #[inline(always)]
+    pub fn set_deadline(&self, deadline: Instant) {
+        self.payload.set(Payload { deadline });
+    }
+
+    #[inline(always)]
+    pub fn set_payload<P>(&self, payload: &P) {
+        if size_of::<P>() != 0 {
+            let pointer = ptr::from_ref(payload).cast();
+            self.payload.set(Payload { pointer });
+        }
+    }
+
+    /// What `set_payload` was given, which must have been a `P`.
+    #[inline(always)]
+    pub unsafe fn payload<'a, P>(&self) -> &'a P {
+        // SAFETY: the payload outlives the wait, and any aligned pointer will do for no bytes.
+        unsafe {
+            match size_of::<P>() {
+                0 => NonNull::dangling().as_ref(),
+                _ => &*self.payload.get().pointer.cast(),
+            }
+        }
+    }
+
+    /// Makes `other` a part of the same wait.
+    #[inline(always)]
+    pub fn add_sibling(&self, other: &Waiter) {
+        let next = self.sibling.replace(Some(other.into()));
+        other.sibling.set(next.or(Some(self.into())));
+    }
+
+    /// Unlinks a linked record, as one that has not won.
+    #[inline(always)]
+    pub(super) unsafe fn withdraw(&self) {
+        if let Some(list) = self.list.take() {
+            // SAFETY: the record is in that list, which its blocking call borrows.
+            unsafe { list.as_ref().remove(self) };
+        }
+    }
+
+    /// Unlinks the other records of a wait that is still on.
+    #[inline(never)]
+    unsafe fn withdraw_siblings(&self) {
+        let mut next = self.sibling.get();
+        while let Some(sibling) = next.filter(|&sibling| sibling != self.into()) {
+            // SAFETY: they are all linked, and live in the frames of the waiting task.
+            unsafe {
+                sibling.as_ref().withdraw();
+                next = sibling.as_ref().sibling.get();
+            }
+        }
+    }
+
+    /// Unlinks every record of a wait that is still on.
+    unsafe fn withdraw_all(&self) {
+        // SAFETY: the wait is still on.
+        unsafe {
+            self.withdraw();
+            self.withdraw_siblings();
+        }
+    }
+}
+
+impl Linked for Waiter {
+    #[inline(always)]
+    fn links(&self) -> &Links<Self> {
+        &self.links
+    }
+}
+
+impl Timer for Waiter {
+    #[inline(always)]
+    fn deadline(&self) -> Instant {
+        // SAFETY: only a record that was given a deadline is used as a timer.
+        unsafe { self.payload.get().deadline }
+    }
+
+    #[inline(always)]
+    fn moved_to(&self, list: &List<Self>) {
+        self.list.set(Some(list.into()));
+    }
+}
+
+impl Scheduler {
+    /// Parks the caller until one of its records wins, or the wait is interrupted. All of them are
+    /// unlinked when this returns or panics.
+    ///
+    /// `waiter` and its siblings must be linked, and made for `current()`.
+    #[inline(always)]
+    pub unsafe fn park(&self, waiter: &Waiter, task: Option<&'static Task>) -> Result<()> {
+        // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
+        // `next` is the ready task whose turn it is.
+        unsafe {
+            let next = if !self.attention.permits_switch() {
+                self.park_attentively(waiter)
+            } else if let task = task.unwrap_unchecked()
+                && task.flags.get() == 0
+                && let Some(next) = Linked::<()>::unlink(task)
+            {
+                task.wait.set(Some(waiter.into()));
+                next
+            } else {
+                self.park_slowly(waiter, true)
+            };
+            let task = task.unwrap_unchecked();
+            self.switch(task, next);
+            match task.interruption.get() {
+                None => Ok(()),
+                Some(error) => {
+                    task.interruption.set(None);
+                    Err(error)
+                }
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn park_attentively(&self, waiter: &Waiter) -> &'static Task {
+        // SAFETY: the records are linked, and are withdrawn on each way out but the last.
+        unsafe {
+            let Some(task) = self.try_task() else {
+                waiter.withdraw_all();
+                self.refuse();
+            };
+            if waiter.reason != Some(WaitReason::Children) && self.outside.is_evicting() {
+                waiter.withdraw_all();
+                outside::evict();
+            }
+            if self.outside.caller_is_unwinding() && !task.is_shielded() {
+                // The thread's other tasks would all seem to be panicking.
+                waiter.withdraw_all();
+                task.interruption.set(Some(Error::Panicked));
+                return task;
+            }
+            let next = self.park_slowly(waiter, false);
+            self.outside.mind_unwinding(task, next)
+        }
+    }
+
+    /// Returns the task to switch to. `calm` says that attention was not raised.
+    #[cold]
+    #[inline(never)]
+    unsafe fn park_slowly(&self, waiter: &Waiter, calm: bool) -> &'static Task {
+        let task = waiter.task();
+        // SAFETY: the caller is the running task, and its records are linked.
+        unsafe {
+            if let Err(error) = self.apply_regions(task, waiter) {
+                waiter.withdraw_all();
+                task.interruption.set(Some(error));
+                // It still yields, or a task that ignores the error would freeze the rest.
+                return self.choose_after(task, Some(Linked::<()>::next(task)));
+            }
+            task.wait.set(Some(waiter.into()));
+            match Linked::<()>::unlink(task) {
+                Some(next) if calm => next,
+                next => self.choose_after(task, next),
+            }
+        }
+    }
+
+    /// Fails if the wait is interrupted already. If not, adds the deadline in force to it.
+    #[inline(always)]
+    unsafe fn apply_regions(&self, task: &Task, waiter: &Waiter) -> Result<()> {
+        task.check_cancellation()?;
+        if let Some(timer) = task.deadline_timer() {
+            if timer.deadline() <= self.wheel.now() {
+                return Err(Error::TimedOut);
+            }
+            waiter.add_sibling(timer);
+            // SAFETY: the timer's region encloses the wait, and it is unlinked with its siblings.
+            unsafe { self.arm(timer) };
+        }
+        Ok(())
+    }
+
+    /// Ends a wait in favour of `winner`, which its source has just unlinked.
+    #[inline(always)]
+    pub(super) unsafe fn grant(&self, winner: &Waiter) {
+        // SAFETY: the wait is still on, so its task is parked.
+        unsafe {
+            if winner.sibling.get().is_some() {
+                winner.withdraw_siblings();
+            }
+            winner.task().wait.set(None);
+            self.make_ready(winner.task());
+        }
+    }
+
+    /// Ends the wait of `task` with `error`, if it is parked.
+    pub fn interrupt(&self, task: &Task, error: Error) {
+        if let Some(waiter) = task.waiter() {
+            task.interruption.set(Some(error));
+            // SAFETY: the wait is still on.
+            unsafe {
+                waiter.withdraw();
+                self.grant(waiter);
+            }
+        }
+    }
+
+    /// Makes the waits of a live task fail from now on.
+    pub fn cancel(&self, task: &Task) {
+        task.set_flag(flags::CANCELLED, true);
+        self.deliver_cancellation(task);
+    }
+
+    /// Wakes a live task if it is parked where a cancellation reaches it.
+    pub fn deliver_cancellation(&self, task: &Task) {
+        if task.waiter().is_some()
+            && let Err(error) = task.check_cancellation()
+        {
+            self.interrupt(task, error);
+        }
+    }
+}

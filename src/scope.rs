@@ -1,0 +1,229 @@
+//! Tasks that borrow from their parent, and end before it goes on.
+
+use crate::env;
+use crate::error::{Error, Result};
+use crate::list::{Linked, Links, List};
+use crate::pool::{Phase, StackPool};
+use crate::sched::{RegionKind, Task, WaitQueue, WaitReason, scheduler};
+use crate::spawn::Builder;
+use core::cell::Cell;
+use core::marker::PhantomData;
+use core::mem;
+
+/// Runs `body`, which may start children that borrow from the caller, and returns only after
+/// every child has.
+///
+/// The first error, a child's or the body's, cancels all the rest, body included, and is returned.
+/// A child's panic counts as [`Error::Panicked`]. If the caller is cancelled, or its deadline
+/// passes, while it waits for the children, they are cancelled and that error is returned. If the
+/// body panics, they are cancelled and awaited before the panic goes on.
+///
+/// ```
+/// use cokern::{Error, scope};
+///
+/// cokern::stack_pool!(STACKS, count = 2, size = 32 * 1024);
+///
+/// let mut halves = [0, 0];
+/// cokern::run(|| {
+///     scope(|tasks| {
+///         for half in &mut halves {
+///             tasks.spawn(&STACKS, move || Ok(*half = 21))?;
+///         }
+///         Ok::<_, Error>(())
+///     })
+/// })?;
+/// assert_eq!(halves, [21, 21]);
+/// # Ok::<_, Error>(())
+/// ```
+#[inline]
+pub fn scope<'env, T, E: From<Error>>(
+    body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env, E>) -> Result<T, E>,
+) -> Result<T, E> {
+    let scope = Scope {
+        family: Family {
+            parent: scheduler().task(),
+            children: List::new(),
+            waiters: WaitQueue::new(),
+            is_cancelled: Cell::new(false),
+            has_failed: Cell::new(false),
+        },
+        child_error: Cell::new(None),
+        lifetimes: PhantomData,
+    };
+    let family = &scope.family;
+    let region = RegionKind::Scope { failed: &family.has_failed };
+    let outcome = env::catch(|| family.parent.within(region, || body(&scope)));
+    // No user code, not even a destructor, may run or unwind until the children have ended.
+    if !matches!(outcome, Ok(Ok(_))) {
+        family.fail();
+    }
+    let interruption = family.finish();
+    let outcome = outcome.unwrap_or_else(|panic| env::resume(panic));
+    match (scope.child_error.take(), outcome, interruption) {
+        (Some(error), ..) | (None, Err(error), _) => Err(error),
+        (None, Ok(_), Err(error)) => Err(error.into()),
+        (None, Ok(value), Ok(())) => Ok(value),
+    }
+}
+
+/// Starts the children of a [`scope`]. They may use it too.
+pub struct Scope<'scope, 'env: 'scope, E = Error> {
+    family: Family,
+    /// Set if a child's error was the first.
+    child_error: Cell<Option<E>>,
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl<'scope, E: From<Error>> Scope<'scope, '_, E> {
+    /// Starts a child on a stack from `pool`, and fails as [`spawn`](crate::spawn) does. To name
+    /// it or wait for a stack, use [`Builder::spawn_scoped`].
+    #[inline]
+    pub fn spawn(
+        &'scope self,
+        pool: &'static StackPool,
+        body: impl FnOnce() -> Result<(), E> + 'scope,
+    ) -> Result<()> {
+        pool.try_reserve()?.spawn_scoped(self, body)
+    }
+
+    /// Cancels the children, and any that start later, but not the body.
+    ///
+    /// The `Cancelled` that they then return is not an error of the scope. It is known by being
+    /// the same variant of `E` as `Error::Cancelled` converts to, in a child that was told so.
+    pub fn cancel(&self) {
+        self.family.cancel();
+    }
+
+    /// Waits until no child is left. If that is interrupted, they run on.
+    pub fn wait(&self) -> Result<()> {
+        self.family.wait(WaitReason::Join)
+    }
+
+    /// Takes note of how a child has ended, while it is still running.
+    fn settle(&self, child: &Task, error: E) {
+        let family = &self.family;
+        let was_asked = family.is_cancelled.get() && child.saw_cancellation();
+        if was_asked && mem::discriminant(&error) == mem::discriminant(&Error::Cancelled.into()) {
+            return;
+        }
+        self.fail(error);
+    }
+
+    fn fail(&self, error: E) {
+        if self.family.fail() {
+            self.child_error.set(Some(error));
+        }
+    }
+}
+
+impl Builder {
+    /// Starts the task as a child of `scope`. Fails with `TooLarge`, as [`spawn`](crate::spawn) does.
+    #[inline]
+    pub fn spawn_scoped<'scope, E: From<Error>, F: FnOnce() -> Result<(), E> + 'scope>(
+        mut self,
+        scope: &'scope Scope<'scope, '_, E>,
+        body: F,
+    ) -> Result<()> {
+        scheduler().task();
+        let family = &scope.family;
+        let task = self.task();
+        // Kept apart from the closure below, which a debug build copies several times.
+        let place = self.stack.carve::<(Child, F)>()?;
+        let run = move || {
+            // SAFETY: both are written below, before the task starts, and this is its only call.
+            let (child, call) = unsafe { (&(*place).0, || (&raw const (*place).1).read()()) };
+            if family.is_cancelled.get() {
+                scheduler().cancel(task);
+            }
+            let outcome = env::catch(|| call().unwrap_or_else(|error| scope.settle(task, error)));
+            if let Err(panic) = outcome {
+                env::discard(panic);
+                let _ = env::catch(|| scope.fail(Error::Panicked.into())).map_err(env::discard);
+            }
+            // SAFETY: it was added below. The task ends with no further switch.
+            unsafe { family.remove(child) };
+        };
+        let start = self.stack.carve()?;
+        // SAFETY: the room is carved, and the caller is a task. `scope` waits until the child has
+        // been removed, which is the last use of anything that it borrows.
+        unsafe {
+            let links = Links::new();
+            (&raw mut (*place).0).write(Child { links, task });
+            (&raw mut (*place).1).write(body);
+            family.children.push_back(&(*place).0);
+            self.launch(start, run, Phase::Detached);
+        }
+        Ok(())
+    }
+}
+
+/// The part of a scope that does not depend on its error type.
+struct Family {
+    parent: &'static Task,
+    children: List<Child>,
+    /// Those who wait for no child to be left.
+    waiters: WaitQueue,
+    is_cancelled: Cell<bool>,
+    /// The error to return has been decided.
+    has_failed: Cell<bool>,
+}
+
+/// At the top of the child's stack.
+struct Child {
+    links: Links<Child>,
+    task: &'static Task,
+}
+
+impl Linked for Child {
+    fn links(&self) -> &Links<Self> {
+        &self.links
+    }
+}
+
+impl Family {
+    fn cancel(&self) {
+        if !self.is_cancelled.replace(true) {
+            // SAFETY: a cancellation ends no task by itself.
+            unsafe { self.children.iter() }.for_each(|child| scheduler().cancel(child.task));
+        }
+    }
+
+    /// Cancels the children and the body. Returns whether this is the first failure.
+    fn fail(&self) -> bool {
+        let is_first = !self.has_failed.replace(true);
+        if is_first {
+            self.cancel();
+            self.parent.review_scopes();
+            scheduler().deliver_cancellation(self.parent);
+        }
+        is_first
+    }
+
+    #[inline]
+    unsafe fn remove(&self, child: &Child) {
+        // SAFETY: the child is in the list.
+        unsafe { self.children.remove(child) };
+        if self.children.is_empty() {
+            self.waiters.wake_all();
+        }
+    }
+
+    fn wait(&self, reason: WaitReason) -> Result<()> {
+        while !self.children.is_empty() {
+            self.waiters.wait(reason, &())?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the children, come what may. Returns what interrupted that, if anything did.
+    fn finish(&self) -> Result<()> {
+        self.parent.review_scopes();
+        let outcome = self.wait(WaitReason::Children);
+        if outcome.is_err() {
+            self.fail();
+            self.parent
+                .within(RegionKind::Shield, || while self.wait(WaitReason::Children).is_err() {});
+        }
+        outcome
+    }
+}

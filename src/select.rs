@@ -1,0 +1,280 @@
+//! Waiting for the first of several things: see [`select!`](crate::select!).
+//!
+//! An [`Event`] describes one thing to wait for, and does nothing by itself. They come from
+//! [`at`], [`after`], and the methods whose names begin with `on_`.
+
+use crate::error::Result;
+use crate::sched::{WaitQueue, WaitReason, Waiter, scheduler};
+use crate::time::Instant;
+use core::cell::UnsafeCell;
+use core::time::Duration;
+pub(crate) use sealed::{Record, Source};
+
+/// Something that [`select!`](crate::select!) can wait for.
+pub trait Event: Source + Sized {
+    /// What the arm's pattern is matched against.
+    type Output;
+
+    /// Called only on the event that took effect.
+    #[doc(hidden)]
+    fn output(self) -> Self::Output;
+}
+
+mod sealed {
+    use super::*;
+
+    /// Room for an event's `Waiter`.
+    pub struct Record(pub(super) UnsafeCell<Waiter>);
+
+    /// # Safety
+    ///
+    /// `enlist` links the record into one list, and neither it nor `settle` blocks or panics.
+    pub unsafe trait Source {
+        fn record(&self) -> &Record;
+
+        /// Takes effect now, if it can.
+        fn attempt(&self) -> bool;
+
+        /// Links `waiter`, right after `attempt` has failed.
+        ///
+        /// # Safety
+        ///
+        /// The caller is a task. It parks on the record and then calls `settle`, without moving
+        /// `self` meanwhile.
+        unsafe fn enlist(&self, waiter: &Waiter);
+
+        /// Ends a wait. Returns whether the event has taken effect, which only the winner may.
+        #[inline(always)]
+        fn settle(&self, has_won: bool) -> bool {
+            has_won
+        }
+    }
+}
+
+impl Record {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self(UnsafeCell::new(Waiter::new(None, None)))
+    }
+
+    #[inline(always)]
+    fn get(&self) -> &Waiter {
+        // SAFETY: it is written only by `wait_once`, while no reference to it is in use.
+        unsafe { &*self.0.get() }
+    }
+}
+
+/// Waits until one of `events` has taken effect, and returns its index.
+#[doc(hidden)]
+#[inline(always)]
+pub fn wait_for_first<const N: usize>(events: [&dyn Source; N]) -> Result<usize> {
+    let scheduler = scheduler();
+    scheduler.task();
+    loop {
+        // Starting anywhere, so that an event that is always ready cannot starve the others.
+        let start = scheduler.random(N);
+        if let Some(index) = (start..N).chain(0..start).find(|&index| events[index].attempt()) {
+            return Ok(index);
+        }
+        if let Some(index) = wait_once(events, WaitReason::Select)? {
+            return Ok(index);
+        }
+    }
+}
+
+/// Waits for one event. If that is interrupted, the event has had no effect.
+#[inline(always)]
+pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Output> {
+    while !event.attempt() {
+        scheduler().task();
+        match wait_once([&event], reason) {
+            Ok(Some(_)) => break,
+            Ok(None) => {}
+            // It may have come from outside and not been delivered yet.
+            Err(_) if event.attempt() => break,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(event.output())
+}
+
+/// Parks a task on `events`. Returns `None` if the winner found that another task was quicker.
+#[inline(always)]
+fn wait_once<S: Source + ?Sized, const N: usize>(
+    events: [&S; N],
+    reason: WaitReason,
+) -> Result<Option<usize>> {
+    /// Settles the events if `park` unwinds.
+    struct Unwind<'a, S: Source + ?Sized>(&'a [&'a S]);
+    impl<S: Source + ?Sized> Drop for Unwind<'_, S> {
+        fn drop(&mut self) {
+            self.0.iter().for_each(|event| _ = event.settle(false));
+        }
+    }
+
+    let scheduler = scheduler();
+    let task = scheduler.current();
+    // SAFETY: the caller is a task. The events are distinct and stay borrowed, their records are
+    // in no list to begin with, and `park` unlinks them.
+    let outcome = unsafe {
+        for (index, event) in events.iter().enumerate() {
+            event.record().0.get().write(Waiter::new(task, Some(reason)));
+            if index > 0 {
+                events[0].record().get().add_sibling(event.record().get());
+            }
+            event.enlist(event.record().get());
+        }
+        let unwind = Unwind(&events);
+        let outcome = scheduler.park(events[0].record().get(), task);
+        core::mem::forget(unwind);
+        outcome
+    };
+    let mut winner = None;
+    for (index, event) in events.iter().enumerate() {
+        if event.settle(outcome.is_ok() && (N == 1 || event.record().get().has_won())) {
+            winner = Some(index);
+        }
+    }
+    outcome.map(|()| winner)
+}
+
+/// The output of event number `*index`, if that is the winner. Counts on to the next event.
+#[doc(hidden)]
+#[inline(always)]
+pub fn output_if<E: Event>(event: E, index: &mut usize, winner: usize) -> Option<E::Output> {
+    *index += 1;
+    (*index - 1 == winner).then(|| event.output())
+}
+
+/// An event that takes effect when `attempt` succeeds, or when `queue` wakes it.
+pub(crate) struct Queued<'a, F> {
+    record: Record,
+    queue: &'a WaitQueue,
+    attempt: F,
+}
+
+impl<'a, F: Fn() -> bool> Queued<'a, F> {
+    #[inline(always)]
+    pub(crate) fn new(queue: &'a WaitQueue, attempt: F) -> Self {
+        let record = Record::new();
+        Self { record, queue, attempt }
+    }
+}
+
+// SAFETY: links the record into the queue.
+unsafe impl<F: Fn() -> bool> Source for Queued<'_, F> {
+    fn record(&self) -> &Record {
+        &self.record
+    }
+
+    fn attempt(&self) -> bool {
+        (self.attempt)()
+    }
+
+    unsafe fn enlist(&self, waiter: &Waiter) {
+        // SAFETY: as the caller promises.
+        unsafe { self.queue.enlist(waiter, &()) };
+    }
+}
+
+impl<F: Fn() -> bool> Event for Queued<'_, F> {
+    type Output = ();
+
+    fn output(self) {}
+}
+
+struct Deadline(Record, Instant);
+
+// SAFETY: links the record into the wheel.
+unsafe impl Source for Deadline {
+    fn record(&self) -> &Record {
+        &self.0
+    }
+
+    fn attempt(&self) -> bool {
+        self.1 <= Instant::now()
+    }
+
+    unsafe fn enlist(&self, waiter: &Waiter) {
+        waiter.set_deadline(self.1);
+        // SAFETY: as the caller promises.
+        unsafe { scheduler().arm(waiter) };
+    }
+}
+
+impl Event for Deadline {
+    type Output = ();
+
+    fn output(self) {}
+}
+
+/// The event of the clock reaching `deadline`.
+#[inline]
+pub fn at(deadline: Instant) -> impl Event<Output = ()> {
+    Deadline(Record::new(), deadline)
+}
+
+/// The event of `duration` passing, counted from this call.
+#[inline]
+pub fn after(duration: Duration) -> impl Event<Output = ()> {
+    at(Instant::now() + duration)
+}
+
+/// Waits for the first of several [`Event`]s, and runs its arm. Exactly one takes effect.
+///
+/// Each arm is `pattern = event => expression`. If several events are ready, one is chosen at
+/// random, so none starves. The value is `Ok` of the arm's; if the wait is interrupted it is that
+/// error, and no event has taken effect. An arm may `break`, `continue`, `return` and use `?`.
+///
+/// ```
+/// use cokern::select::after;
+/// use cokern::sync::Channel;
+/// use cokern::{Duration, Result, select};
+///
+/// cokern::sim::run(|| -> Result<()> {
+///     let (requests, replies) = (Channel::<u32, 4>::new(), Channel::<u32, 0>::new());
+///     let mut reply = Some(7);
+///     let happened = select! {
+///         request = requests.on_recv() => format!("request {}", request?),
+///         sent = replies.on_send(&mut reply) => format!("replied: {sent:?}"),
+///         () = after(Duration::from_secs(1)) => "nothing".into(),
+///     }?;
+///     assert_eq!((happened.as_str(), reply), ("nothing", Some(7)));
+///     Ok(())
+/// })
+/// .unwrap();
+/// ```
+#[macro_export]
+macro_rules! select {
+    ($($pattern:pat = $event:expr => $arm:expr),+ $(,)?) => {
+        $crate::__select!([] $(($pattern, $event, $arm))+)
+    };
+}
+
+/// Gives each arm's event a name of its own, then expands.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __select {
+    ([$($named:tt)*] ($pattern:pat, $event:expr, $arm:expr) $($rest:tt)*) => {
+        $crate::__select!([$($named)* (event, $pattern, $event, $arm)] $($rest)*)
+    };
+    ([$(($name:ident, $pattern:pat, $event:expr, $arm:expr))+]) => {{
+        $(let $name = $event;)+
+        match $crate::__private::wait_for_first([$(&$name),+]) {
+            ::core::result::Result::Err(error) => ::core::result::Result::Err(error),
+            #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unit_arg)]
+            ::core::result::Result::Ok(winner) => {
+                let mut index = 0;
+                $(let $name = $crate::__private::output_if($name, &mut index, winner);)+
+                ::core::result::Result::Ok(
+                    $(if let ::core::option::Option::Some(output) = $name {
+                        let $pattern = output;
+                        $arm
+                    } else)+ {
+                        ::core::unreachable!()
+                    },
+                )
+            }
+        }
+    }};
+}

@@ -1,0 +1,277 @@
+//! Starting tasks, and waiting for them.
+
+use crate::env;
+use crate::error::{Error, Result};
+use crate::pool::{Phase, Slot, StackPool};
+use crate::ready::Priority;
+use crate::sched::{Task, TaskId, WaitReason, scheduler};
+use crate::select::{Event, Queued};
+use crate::stack::Stack;
+use core::marker::PhantomData;
+use core::mem::{self, ManuallyDrop};
+use core::ptr;
+
+/// Starts a task on a stack from `pool`. It is queued, and runs once the caller yields or waits.
+///
+/// The closure need not be `Send`, since a task never leaves its thread. To borrow, use
+/// [`scope`](crate::scope); to name the task or wait for a stack, [`StackPool::reserve`].
+///
+/// Fails with `NoStack` if the pool is empty, or `TooLarge` if the closure or its result takes
+/// more than about a third of the stack.
+#[inline]
+pub fn spawn<T: 'static>(
+    pool: &'static StackPool,
+    body: impl FnOnce() -> T + 'static,
+) -> Result<JoinHandle<T>> {
+    pool.try_reserve()?.spawn(body)
+}
+
+impl StackPool {
+    /// Takes a stack for a task, waiting until one is free.
+    ///
+    /// If the wait is interrupted, none was taken.
+    #[inline]
+    pub fn reserve(&'static self) -> Result<Builder> {
+        self.wait_for_slot().map(Builder::new)
+    }
+
+    /// Takes a stack for a task, or fails with `NoStack`.
+    #[inline]
+    pub fn try_reserve(&'static self) -> Result<Builder> {
+        self.take().map(Builder::new)
+    }
+}
+
+/// A stack, and the settings for the task that will run on it. Dropping it gives the stack back.
+#[must_use = "a builder does nothing until `spawn`"]
+pub struct Builder {
+    slot: &'static Slot,
+    /// What is left of the slot's stack.
+    pub(crate) stack: Stack,
+    name: &'static str,
+    priority: Priority,
+    at_once: bool,
+}
+
+/// The top of a task's stack: its closure, and later its result.
+#[repr(C)]
+union Packet<F, T> {
+    body: ManuallyDrop<F>,
+    result: ManuallyDrop<T>,
+}
+
+/// What a task's entry is given. It is also at the top of the stack.
+#[repr(C)]
+pub(crate) struct Start<F, T> {
+    packet: Packet<F, T>,
+    slot: &'static Slot,
+}
+
+impl Builder {
+    #[inline]
+    fn new(slot: &'static Slot) -> Self {
+        Self {
+            slot,
+            stack: slot.stack(),
+            name: slot.pool.name(),
+            priority: Priority::Normal,
+            at_once: false,
+        }
+    }
+
+    /// Names the task, for reports and the task list. By default it has the name of its pool.
+    #[inline]
+    pub fn name(mut self, name: &'static str) -> Self {
+        self.name = name;
+        self
+    }
+
+    /// Sets the task's priority. By default it is `Normal`.
+    #[inline]
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Runs the task at once, up to its first yield or wait, instead of queueing it. The caller
+    /// stays first in line at its own priority.
+    #[inline]
+    pub fn at_once(mut self) -> Self {
+        self.at_once = true;
+        self
+    }
+
+    /// Starts the task. Fails with `TooLarge`, as [`spawn`] does.
+    #[inline]
+    pub fn spawn<F: FnOnce() -> T + 'static, T: 'static>(
+        mut self,
+        body: F,
+    ) -> Result<JoinHandle<T>> {
+        scheduler().task();
+        let start = self.stack.carve::<Start<F, T>>()?;
+        let handle = JoinHandle { slot: self.slot, result: start.cast(), owns: PhantomData };
+        // SAFETY: the caller is a task, the room is carved, and the closure borrows nothing.
+        unsafe { self.launch(start, body, Phase::Running) };
+        Ok(handle)
+    }
+
+    pub(crate) fn task(&self) -> &'static Task {
+        &self.slot.task
+    }
+
+    /// The caller must be a task, `start` the last thing carved, and what `body` borrows must
+    /// outlive the task.
+    #[inline]
+    pub(crate) unsafe fn launch<F: FnOnce() -> T, T>(
+        self,
+        start: *mut Start<F, T>,
+        body: F,
+        phase: Phase,
+    ) {
+        let Self { slot, stack, name, priority, at_once } = self;
+        mem::forget(self);
+        slot.phase.set(phase);
+        // SAFETY: as the caller promises; the builder owned the slot.
+        unsafe {
+            start.cast::<F>().write(body);
+            (&raw mut (*start).slot).write(slot);
+            slot.task.context.prepare(stack.limit, stack.top, task_entry::<F, T>, start.cast());
+            scheduler().launch(&slot.task, name, priority, at_once);
+        }
+    }
+}
+
+impl Drop for Builder {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: no task was started on it.
+        unsafe { self.slot.release() };
+    }
+}
+
+unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(start: *const ()) -> ! {
+    // SAFETY: `launch` wrote the slot and the closure, whose place the result takes over.
+    unsafe {
+        let start = start.cast::<Start<F, T>>().cast_mut();
+        let slot = (*start).slot;
+        let outcome = env::catch(|| {
+            let result = start.cast::<F>().read()();
+            if slot.phase.get() != Phase::Detached {
+                start.cast::<T>().write(result);
+            }
+        });
+        let phase = outcome.map_or_else(
+            |panic| {
+                env::discard(panic);
+                Phase::Panicked
+            },
+            |()| Phase::Returned,
+        );
+        scheduler().leave(finish(slot, phase))
+    }
+}
+
+/// Ends the running task, and returns the one to leave for.
+#[inline]
+unsafe fn finish(slot: &'static Slot, phase: Phase) -> &'static Task {
+    let is_detached = slot.phase.replace(phase) == Phase::Detached;
+    if is_detached && phase == Phase::Panicked {
+        scheduler().outside.note_unseen_panic();
+    }
+    slot.joiners.wake_all();
+    // SAFETY: the caller is that task. With no handle, nothing uses the slot once it has been left.
+    unsafe { scheduler().retire(&slot.task, is_detached.then_some(|| slot.release())) }
+}
+
+/// Owns a task's result, and its stack until that is taken. Dropping it detaches the task.
+#[must_use = "`join` the task, or `detach` it if its result does not matter"]
+pub struct JoinHandle<T> {
+    slot: &'static Slot,
+    result: *mut T,
+    owns: PhantomData<T>,
+}
+
+impl<T> JoinHandle<T> {
+    /// Waits for the task to end, and returns its result, or `Panicked`.
+    ///
+    /// If the wait is interrupted, the task is detached. To keep it, [`wait`](Self::wait) first.
+    #[inline(always)]
+    pub fn join(self) -> Result<T> {
+        self.wait()?;
+        // SAFETY: the task has ended, and the handle is not used again.
+        unsafe { ManuallyDrop::new(self).take_result() }.ok_or(Error::Panicked)
+    }
+
+    /// Waits for the task to end, after which [`join`](Self::join) does not wait.
+    #[inline(always)]
+    pub fn wait(&self) -> Result<()> {
+        if self.is_finished() {
+            return Ok(());
+        }
+        self.slot.joiners.wait(WaitReason::Join, &())
+    }
+
+    /// [`wait`](Self::wait), as an event for [`select!`](crate::select!).
+    #[inline]
+    pub fn on_finish(&self) -> impl Event<Output = ()> + '_ {
+        Queued::new(&self.slot.joiners, || self.is_finished())
+    }
+
+    /// Whether the task has ended.
+    #[inline(always)]
+    pub fn is_finished(&self) -> bool {
+        self.slot.phase.get() != Phase::Running
+    }
+
+    /// Makes the task's current wait, and every later one, fail with `Cancelled`. The task runs
+    /// on until it returns; one that has not started still starts.
+    #[inline]
+    pub fn cancel(&self) {
+        if !self.is_finished() {
+            scheduler().cancel(&self.slot.task);
+        }
+    }
+
+    /// Lets the task run on by itself. Its result is dropped, and its stack goes back when it ends.
+    #[inline]
+    pub fn detach(self) {}
+
+    /// The task's id.
+    pub fn id(&self) -> TaskId {
+        self.slot.task.id.get()
+    }
+
+    pub(crate) fn task(&self) -> &'static Task {
+        &self.slot.task
+    }
+
+    /// Takes the result of a task that has ended, and gives the slot back.
+    #[inline(always)]
+    unsafe fn take_result(&self) -> Option<T> {
+        // SAFETY: a task that returned has left its result, and has left its stack.
+        unsafe {
+            let result = (self.slot.phase.get() == Phase::Returned).then(|| ptr::read(self.result));
+            self.slot.release();
+            result
+        }
+    }
+}
+
+impl<T> Drop for JoinHandle<T> {
+    #[inline]
+    fn drop(&mut self) {
+        match self.slot.phase.get() {
+            Phase::Running => return self.slot.phase.set(Phase::Detached),
+            Phase::Panicked => scheduler().outside.note_unseen_panic(),
+            _ => {}
+        }
+        // SAFETY: the task has ended, and the handle is not used again.
+        drop(unsafe { self.take_result() });
+    }
+}
+
+impl<T> core::fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, formatter: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        write!(formatter, "JoinHandle({})", self.id())
+    }
+}

@@ -1,0 +1,71 @@
+//! The layout of a stack's memory.
+//!
+//! ```text
+//! | guard | frames, growing down ... | closure, then result | stagger |
+//!         ^ limit                                           ^ top
+//! ```
+
+use crate::arch::{GUARD, MIN_STACK, PAGED, STACK_ALIGN};
+use crate::error::{Error, Result};
+use core::alloc::Layout;
+
+const CACHE_LINE: usize = 64;
+const MOST_LINES: usize = 32;
+
+/// The distance between neighbouring stacks of `size` bytes.
+pub const fn stride(size: usize) -> usize {
+    size.next_multiple_of(GUARD) + GUARD
+}
+
+/// The part of a stack that is still free.
+#[derive(Clone, Copy)]
+pub struct Stack {
+    pub limit: *mut u8,
+    pub top: *mut u8,
+}
+
+impl Stack {
+    /// Stack number `index` in `memory`, which is aligned to `GUARD`.
+    #[inline]
+    pub fn in_pool(memory: *mut u8, size: usize, index: usize) -> Self {
+        let guard = memory.wrapping_add(index * stride(size));
+        // Page-aligned tops would all compete for the same few cache sets.
+        let lines = (size / 16 / CACHE_LINE).clamp(1, MOST_LINES);
+        let stagger = if PAGED { index % lines * CACHE_LINE } else { 0 };
+        Self { limit: guard.wrapping_add(GUARD), top: guard.wrapping_add(stride(size) - stagger) }
+    }
+
+    #[inline(always)]
+    pub fn guard(self) -> *mut u8 {
+        self.limit.wrapping_sub(GUARD)
+    }
+
+    #[inline(always)]
+    pub fn contains(self, address: usize) -> bool {
+        (self.limit.addr()..self.top.addr()).contains(&address)
+    }
+
+    /// Takes room for a `T` off the top.
+    ///
+    /// A closure or a result is copied on its way into and out of a call, so there must be room
+    /// below for two more.
+    #[inline(always)]
+    pub fn carve<T>(&mut self) -> Result<*mut T> {
+        let layout = Layout::new::<T>();
+        let align = layout.align().max(STACK_ALIGN);
+        let needed = layout.size().saturating_mul(3).saturating_add(align + MIN_STACK);
+        if needed > self.top.addr() - self.limit.addr() {
+            return Err(Error::TooLarge);
+        }
+        self.top = self.top.map_addr(|top| (top - layout.size()) & !(align - 1));
+        Ok(self.top.cast())
+    }
+}
+
+/// The whole stack of `size` bytes whose top `Stack::in_pool` put at `top`.
+#[inline(always)]
+pub fn with_top(top: *mut u8, size: usize) -> Stack {
+    let round_up = |value: usize| (value + (GUARD - 1)) & !(GUARD - 1);
+    let limit = top.map_addr(|top| round_up(top) - round_up(size));
+    Stack { limit, top }
+}

@@ -1,0 +1,263 @@
+//! A queue between tasks.
+
+use super::ring::Ring;
+use crate::error::{Error, Result, SendError};
+use crate::sched::{WaitQueue, WaitReason, Waiter};
+use crate::select::{Event, Record, Source};
+use core::cell::Cell;
+use core::mem;
+
+/// What a waiter brings: a sender's value, or room for a receiver's. The waker moves the value, so
+/// a waiter that wakes to find it unmoved knows that the channel was closed.
+type Hand<T> = Cell<Option<T>>;
+
+/// A queue of up to `N` values, for any number of senders and receivers. With `N` zero, a sender
+/// waits for a receiver.
+///
+/// ```
+/// use cokern::{Error, scope, sync::Channel};
+///
+/// cokern::stack_pool!(STACKS, count = 1, size = 32 * 1024);
+///
+/// let sum = cokern::run(|| {
+///     let numbers = Channel::<u32, 4>::new();
+///     scope(|tasks| {
+///         tasks.spawn(&STACKS, || {
+///             (1..=10).try_for_each(|number| numbers.send(number))?;
+///             Ok(numbers.close())
+///         })?;
+///         numbers.iter().sum::<Result<u32, Error>>()
+///     })
+/// });
+/// assert_eq!(sum, Ok(55));
+/// ```
+#[repr(C)]
+pub struct Channel<T, const N: usize> {
+    /// These wait only while the buffer is empty.
+    receivers: WaitQueue<Hand<T>>,
+    /// These wait only while it is full.
+    senders: WaitQueue<Hand<T>>,
+    is_closed: Cell<bool>,
+    buffer: Ring<T, N>,
+}
+
+impl<T, const N: usize> Channel<T, N> {
+    /// An empty, open channel.
+    pub const fn new() -> Self {
+        Self {
+            receivers: WaitQueue::new(),
+            senders: WaitQueue::new(),
+            is_closed: Cell::new(false),
+            buffer: Ring::new(),
+        }
+    }
+
+    /// Sends, waiting in line for room. If that is interrupted or the channel is closed, the value
+    /// is handed back.
+    #[inline(always)]
+    pub fn send(&self, value: T) -> Result<(), SendError<T>> {
+        let Err(value) = self.offer(value) else {
+            return Ok(());
+        };
+        let hand = Cell::new(Some(value));
+        let outcome = match self.is_closed.get() {
+            true => Ok(()),
+            false => self.senders.wait(WaitReason::Send, &hand),
+        };
+        SendError::if_left(hand.into_inner(), outcome)
+    }
+
+    /// Receives, waiting in line for a value. Fails with `Closed` once the channel is closed and
+    /// empty. If the wait is interrupted, no value was taken.
+    #[inline(always)]
+    pub fn recv(&self) -> Result<T> {
+        if let Some(value) = self.take() {
+            return Ok(value);
+        }
+        let hand = Cell::new(None);
+        if !self.is_closed.get() {
+            self.receivers.wait(WaitReason::Receive, &hand)?;
+        }
+        hand.into_inner().ok_or(Error::Closed)
+    }
+
+    /// Sends if that needs no wait. Fails with `WouldBlock` or `Closed`, and hands the value back.
+    #[inline(always)]
+    pub fn try_send(&self, value: T) -> Result<(), SendError<T>> {
+        self.offer(value).map_err(|value| SendError { error: self.obstacle(), value })
+    }
+
+    /// Receives if that needs no wait. Fails with `WouldBlock` or `Closed`.
+    #[inline(always)]
+    pub fn try_recv(&self) -> Result<T> {
+        self.take().ok_or_else(|| self.obstacle())
+    }
+
+    /// Receives until the channel is closed and empty. An interruption is the last item.
+    pub fn iter(&self) -> impl Iterator<Item = Result<T>> {
+        let mut has_failed = false;
+        core::iter::from_fn(move || {
+            let item = (!has_failed).then(|| self.recv())?;
+            has_failed = item.is_err();
+            Some(item).filter(|item| !matches!(item, Err(Error::Closed)))
+        })
+    }
+
+    /// Sending `value`, as an event for [`select!`](crate::select!). It is taken only if it is
+    /// sent. With `None`, the event is ready and does nothing.
+    #[inline]
+    pub fn on_send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<()>> + 'a {
+        Sending { record: Record::new(), channel: self, hand: Cell::from_mut(value) }
+    }
+
+    /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
+    #[inline]
+    pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
+        Receiving { record: Record::new(), channel: self, hand: Cell::new(None) }
+    }
+
+    /// Fails every send from now on, and those that are waiting. Receivers still get the values
+    /// that were sent.
+    pub fn close(&self) {
+        self.is_closed.set(true);
+        self.buffer.close();
+        self.senders.wake_all();
+        self.receivers.wake_all();
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.get()
+    }
+
+    /// How many values are queued.
+    pub fn len(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Whether no value is queued.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline(always)]
+    fn offer(&self, value: T) -> Result<(), T> {
+        if self.receivers.is_empty() {
+            return self.buffer.push(value);
+        }
+        self.receivers.wake_with(|hand| put(hand, Some(value)));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn take(&self) -> Option<T> {
+        if N == 0 {
+            return self.senders.wake_with(Cell::take)?;
+        }
+        let value = self.buffer.pop()?;
+        if !self.senders.is_empty() {
+            self.admit_sender();
+        }
+        Some(value)
+    }
+
+    #[inline]
+    fn admit_sender(&self) {
+        if let Some(Some(value)) = self.senders.wake_with(Cell::take) {
+            // There is room, so there is nothing to drop.
+            mem::forget(self.buffer.push(value));
+        }
+    }
+
+    #[inline(always)]
+    fn obstacle(&self) -> Error {
+        if self.is_closed.get() { Error::Closed } else { Error::WouldBlock }
+    }
+}
+
+/// Fills a hand that is empty.
+#[inline(always)]
+fn put<T>(hand: &Hand<T>, value: Option<T>) {
+    mem::forget(hand.replace(value));
+}
+
+impl<T, const N: usize> Default for Channel<T, N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+struct Sending<'a, T, const N: usize> {
+    record: Record,
+    channel: &'a Channel<T, N>,
+    hand: &'a Hand<T>,
+}
+
+// SAFETY: links the record among the senders.
+unsafe impl<T, const N: usize> Source for Sending<'_, T, N> {
+    fn record(&self) -> &Record {
+        &self.record
+    }
+
+    #[inline]
+    fn attempt(&self) -> bool {
+        let left = self.hand.take().and_then(|value| self.channel.offer(value).err());
+        let is_done = left.is_none() || self.channel.is_closed();
+        put(self.hand, left);
+        is_done
+    }
+
+    #[inline]
+    unsafe fn enlist(&self, waiter: &Waiter) {
+        // SAFETY: as the caller promises.
+        unsafe { self.channel.senders.enlist(waiter, self.hand) };
+    }
+}
+
+impl<T, const N: usize> Event for Sending<'_, T, N> {
+    type Output = Result<()>;
+
+    #[inline]
+    fn output(self) -> Result<()> {
+        let left = self.hand.take();
+        let result = if left.is_none() { Ok(()) } else { Err(Error::Closed) };
+        put(self.hand, left);
+        result
+    }
+}
+
+struct Receiving<'a, T, const N: usize> {
+    record: Record,
+    channel: &'a Channel<T, N>,
+    hand: Hand<T>,
+}
+
+// SAFETY: links the record among the receivers.
+unsafe impl<T, const N: usize> Source for Receiving<'_, T, N> {
+    fn record(&self) -> &Record {
+        &self.record
+    }
+
+    #[inline]
+    fn attempt(&self) -> bool {
+        let value = self.channel.take();
+        let is_done = value.is_some() || self.channel.is_closed();
+        put(&self.hand, value);
+        is_done
+    }
+
+    #[inline]
+    unsafe fn enlist(&self, waiter: &Waiter) {
+        // SAFETY: as the caller promises.
+        unsafe { self.channel.receivers.enlist(waiter, &self.hand) };
+    }
+}
+
+impl<T, const N: usize> Event for Receiving<'_, T, N> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn output(self) -> Result<T> {
+        self.hand.into_inner().ok_or(Error::Closed)
+    }
+}

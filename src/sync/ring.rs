@@ -1,0 +1,75 @@
+//! A channel's buffer. Unlike `heapless::Deque` it works through `&self`, and may have no room.
+
+use core::cell::{Cell, UnsafeCell};
+use core::mem::MaybeUninit;
+
+#[repr(C)]
+pub struct Ring<T, const N: usize> {
+    /// The `len` values from `head` on, wrapping round, are initialised.
+    head: Cell<usize>,
+    len: Cell<usize>,
+    /// `N`, or zero once closed, so that a push has one thing to test.
+    room: Cell<usize>,
+    values: [UnsafeCell<MaybeUninit<T>>; N],
+}
+
+impl<T, const N: usize> Ring<T, N> {
+    pub const fn new() -> Self {
+        Self {
+            head: Cell::new(0),
+            len: Cell::new(0),
+            room: Cell::new(N),
+            values: [const { UnsafeCell::new(MaybeUninit::uninit()) }; N],
+        }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len.get()
+    }
+
+    /// Refuses every push from now on.
+    pub fn close(&self) {
+        self.room.set(0);
+    }
+
+    #[inline(always)]
+    pub fn push(&self, value: T) -> Result<(), T> {
+        let len = self.len.get();
+        if N == 0 || len >= self.room.get() {
+            return Err(value);
+        }
+        self.len.set(len + 1);
+        // SAFETY: the index is below `N`, and that place was empty.
+        unsafe { self.at(Self::wrap(self.head.get() + len)).write(value) };
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn pop(&self) -> Option<T> {
+        self.len.set(self.len.get().checked_sub(1).filter(|_| N > 0)?);
+        let head = self.head.replace(Self::wrap(self.head.get() + 1));
+        // SAFETY: the index is below `N`, and that place was full.
+        Some(unsafe { self.at(head).read() })
+    }
+
+    /// `index % N`, for an index below `2 * N`, without a division.
+    #[inline(always)]
+    fn wrap(index: usize) -> usize {
+        match N.is_power_of_two() {
+            true => index & N.wrapping_sub(1),
+            false => index.checked_sub(N).unwrap_or(index),
+        }
+    }
+
+    #[inline(always)]
+    fn at(&self, index: usize) -> *mut T {
+        UnsafeCell::raw_get(self.values.as_ptr().wrapping_add(index)).cast()
+    }
+}
+
+impl<T, const N: usize> Drop for Ring<T, N> {
+    fn drop(&mut self) {
+        while core::mem::needs_drop::<T>() && self.pop().is_some() {}
+    }
+}

@@ -1,0 +1,55 @@
+//! Counted permits.
+
+use crate::error::Result;
+use crate::sched::{WaitQueue, WaitReason};
+use crate::select::{Event, Queued};
+use core::cell::Cell;
+
+/// Counted permits. With none to begin with, it is a signal from one task to another.
+pub struct Semaphore {
+    permits: Cell<usize>,
+    waiters: WaitQueue,
+}
+
+impl Semaphore {
+    /// A semaphore that holds `permits`.
+    pub const fn new(permits: usize) -> Self {
+        Self { permits: Cell::new(permits), waiters: WaitQueue::new() }
+    }
+
+    /// Takes one permit, waiting in line if there is none.
+    ///
+    /// If the wait is interrupted, no permit was taken.
+    #[inline(always)]
+    pub fn acquire(&self) -> Result<()> {
+        if self.try_acquire() {
+            return Ok(());
+        }
+        self.waiters.wait(WaitReason::Semaphore, &())
+    }
+
+    /// Takes one permit if there is one. Returns whether it did.
+    #[inline(always)]
+    pub fn try_acquire(&self) -> bool {
+        self.permits.get().checked_sub(1).map(|left| self.permits.set(left)).is_some()
+    }
+
+    /// [`acquire`](Self::acquire), as an event for [`select!`](crate::select!).
+    #[inline]
+    pub fn on_acquire(&self) -> impl Event<Output = ()> + '_ {
+        Queued::new(&self.waiters, || self.try_acquire())
+    }
+
+    /// Gives one permit to the first waiter, or keeps it. The count stops at `usize::MAX`.
+    #[inline(always)]
+    pub fn release(&self) {
+        if !self.waiters.wake_one() {
+            self.permits.set(self.permits.get().saturating_add(1));
+        }
+    }
+
+    /// How many permits are free.
+    pub fn available(&self) -> usize {
+        self.permits.get()
+    }
+}

@@ -1,0 +1,162 @@
+//! The timer wheel: hierarchical, intrusive and tickless.
+//!
+//! Read a deadline as digits of `DIGIT_BITS` bits. A timer sits in the slot for the highest digit
+//! in which it differs from `base`, so slots are in time order, and equal deadlines always share
+//! one. When the clock reaches a slot, its timers fire or move down to finer slots.
+//!
+//! A new timer waits in `fresh` until the wheel is next consulted, since most are cancelled
+//! before that. To cancel a timer, remove it from the list that it was last told of.
+
+use crate::list::{Linked, List};
+use crate::time::Instant;
+use core::cell::Cell;
+
+/// An item that the wheel can hold.
+pub trait Timer: Linked {
+    fn deadline(&self) -> Instant;
+    /// Tells the timer which list it is in now.
+    fn moved_to(&self, list: &List<Self>);
+}
+
+const WORD: usize = usize::BITS as usize;
+
+/// Wide digits move a timer less often; narrow ones save RAM, which is scarce on an MCU.
+#[cfg(target_pointer_width = "64")]
+pub type NativeWheel<T> = Wheel<T, 6, 512, 8>;
+#[cfg(not(target_pointer_width = "64"))]
+pub type NativeWheel<T> = Wheel<T, 1, 24, 1>;
+
+/// How many timers of a slot are read to find the earliest, before settling for the slot's start.
+const SCAN_LIMIT: usize = 8;
+
+pub struct Wheel<T, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize> {
+    fresh: List<T>,
+    /// Not after the clock, and before every deadline.
+    base: Cell<u64>,
+    /// A bit for each slot that may hold a timer. A cancelled timer leaves its bit behind.
+    occupied: [Cell<usize>; WORDS],
+    slots: [List<T>; SLOTS],
+}
+
+impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
+    Wheel<T, DIGIT_BITS, SLOTS, WORDS>
+{
+    /// A level has no slot for digit zero: a later deadline has a greater digit.
+    const LEVEL_SLOTS: usize = (1 << DIGIT_BITS) - 1;
+    /// The slot for all that is beyond the last level.
+    const BEYOND: usize = (SLOTS - 1) / Self::LEVEL_SLOTS * Self::LEVEL_SLOTS;
+
+    pub const fn new() -> Self {
+        Self {
+            fresh: List::new(),
+            base: Cell::new(0),
+            occupied: [const { Cell::new(0) }; WORDS],
+            slots: [const { List::new() }; SLOTS],
+        }
+    }
+
+    /// The time of the last `expire`.
+    #[inline(always)]
+    pub fn now(&self) -> Instant {
+        Instant::from_micros(self.base.get())
+    }
+
+    /// Starts an empty wheel on another clock.
+    pub fn reset(&self, now: Instant) {
+        self.base.set(now.as_micros());
+    }
+
+    /// Adds `timer`, whose deadline is after `now()`. It must stay put until it fires or is removed.
+    #[inline(always)]
+    pub unsafe fn arm(&self, timer: &T) {
+        timer.moved_to(&self.fresh);
+        // SAFETY: as the caller promises.
+        unsafe { self.fresh.push_back(timer) };
+    }
+
+    /// Removes and fires the timers that are due, earliest first, and equal ones in the order armed.
+    ///
+    /// Returns a time after `now` that is not after any deadline left, or `None` if none is left.
+    pub fn expire(&self, now: Instant, mut fire: impl FnMut(&T)) -> Option<Instant> {
+        let now = now.as_micros().max(self.base.get());
+        loop {
+            // The first round sorts the new timers; each later one sorts a slot that was reached.
+            while let Some(timer) = self.fresh.pop_front() {
+                if timer.deadline().as_micros() <= self.base.get() {
+                    fire(timer);
+                } else {
+                    self.place(timer);
+                }
+            }
+            let first = self.first_slot().map(|slot| (slot, self.earliest_in(slot)));
+            match first {
+                Some((slot, earliest)) if self.start_of(slot) <= now => {
+                    self.base.set(earliest.min(now));
+                    // Through `fresh`, so that `fire` can still cancel those that are waiting.
+                    while let Some(timer) = self.slots[slot % SLOTS].pop_front() {
+                        // SAFETY: the timer is armed, and has just left its list.
+                        unsafe { self.arm(timer) };
+                    }
+                }
+                _ => {
+                    self.base.set(now);
+                    return first.map(|(_, earliest)| Instant::from_micros(earliest));
+                }
+            }
+        }
+    }
+
+    fn place(&self, timer: &T) {
+        let deadline = timer.deadline().as_micros();
+        let level = ((deadline ^ self.base.get()) | 1).ilog2() / DIGIT_BITS;
+        let digit = match DIGIT_BITS {
+            1 => 1,
+            _ => (deadline >> (level * DIGIT_BITS)) as usize & Self::LEVEL_SLOTS,
+        };
+        let slot = (level as usize * Self::LEVEL_SLOTS + digit - 1).min(Self::BEYOND);
+        let word = &self.occupied[slot / WORD];
+        word.set(word.get() | 1 << (slot % WORD));
+        timer.moved_to(&self.slots[slot]);
+        // SAFETY: the timer is armed, and has just left its list.
+        unsafe { self.slots[slot].push_back(timer) };
+    }
+
+    fn first_slot(&self) -> Option<usize> {
+        for (index, word) in self.occupied.iter().enumerate() {
+            while word.get() != 0 {
+                let slot = index * WORD + word.get().trailing_zeros() as usize;
+                if self.slots.get(slot).is_some_and(|timers| !timers.is_empty()) {
+                    return Some(slot);
+                }
+                word.set(word.get() & (word.get() - 1));
+            }
+        }
+        None
+    }
+
+    /// The earliest deadline that `slot` can hold.
+    fn start_of(&self, slot: usize) -> u64 {
+        let unit = 1u64 << ((slot / Self::LEVEL_SLOTS) as u32 * DIGIT_BITS);
+        if DIGIT_BITS == 1 || slot == Self::BEYOND {
+            return (self.base.get() | (unit - 1)) + 1;
+        }
+        let digit = (slot % Self::LEVEL_SLOTS + 1) as u64;
+        (self.base.get() & !((unit << DIGIT_BITS) - 1)) + digit * unit
+    }
+
+    /// Exact for a few timers, so that a lone sleeper costs one alarm; a lower bound for a crowd.
+    fn earliest_in(&self, slot: usize) -> u64 {
+        let mut earliest = u64::MAX;
+        // SAFETY: nothing is removed meanwhile.
+        for (seen, timer) in unsafe { self.slots[slot % SLOTS].iter() }.enumerate() {
+            if seen == SCAN_LIMIT {
+                return self.start_of(slot);
+            }
+            earliest = earliest.min(timer.deadline().as_micros());
+        }
+        earliest
+    }
+}
+
+#[cfg(test)]
+mod tests;
