@@ -66,12 +66,8 @@ pub struct Crate {
 
 impl Crate {
     /// The root crate with all its tests and examples, on the host, with default features.
-    pub const DEFAULT: Self = Self {
-        dir: ".",
-        targets: &[HOST],
-        features: &[""],
-        args: &["--all-targets"],
-    };
+    pub const DEFAULT: Self =
+        Self { dir: ".", targets: &[HOST], features: &[""], args: &["--all-targets"] };
 }
 
 /// What `cargo xtask boot` was asked for.

@@ -20,11 +20,7 @@ pub fn check(sh: &Shell, krate: &Crate) -> Result<()> {
         for features in krate.features {
             let features = (!features.is_empty()).then(|| format!("--features={features}"));
             let build: &Vec<_> = &target.iter().chain(&features).collect();
-            cmd!(
-                sh,
-                "cargo clippy --quiet {build...} {args...} -- -D warnings"
-            )
-            .run()?;
+            cmd!(sh, "cargo clippy --quiet {build...} {args...} -- -D warnings").run()?;
 
             let args = args.iter().filter(|arg| !CLIPPY_ONLY.contains(arg));
             cmd!(sh, "cargo doc --quiet --no-deps {build...} {args...}")

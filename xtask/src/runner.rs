@@ -12,14 +12,11 @@ use crate::paths;
 pub fn install(sh: &Shell) -> Result<PathBuf> {
     let target_dir = paths::target_dir();
     let root = sh.push_dir(paths::root());
-    cmd!(
-        sh,
-        "cargo build --quiet --manifest-path qemu/runner/Cargo.toml --target-dir {target_dir}"
-    )
-    .quiet()
-    .env_remove("RUSTFLAGS")
-    .env_remove("CARGO_BUILD_TARGET")
-    .run()?;
+    cmd!(sh, "cargo build --quiet --package cokern-runner --target-dir {target_dir}")
+        .quiet()
+        .env_remove("RUSTFLAGS")
+        .env_remove("CARGO_BUILD_TARGET")
+        .run()?;
     drop(root);
 
     let dir = target_dir.join("debug");

@@ -9,14 +9,8 @@ pub const AREA: Area = Area {
     name: "tools",
     packages: &["qemu-system-x86", "qemu-system-arm", "qemu-system-misc"],
     crates: &[
-        Crate {
-            dir: "xtask",
-            ..Crate::DEFAULT
-        },
-        Crate {
-            dir: "qemu/runner",
-            ..Crate::DEFAULT
-        },
+        Crate { dir: "xtask", ..Crate::DEFAULT },
+        Crate { dir: "qemu/runner", ..Crate::DEFAULT },
         Crate {
             dir: "qemu/runner/tests/probe",
             targets: &[
@@ -33,6 +27,6 @@ pub const AREA: Area = Area {
 };
 
 fn test(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --manifest-path xtask/Cargo.toml").run()?;
-    Ok(cmd!(sh, "cargo test --manifest-path qemu/runner/Cargo.toml").run()?)
+    cmd!(sh, "cargo test --package xtask").run()?;
+    Ok(cmd!(sh, "cargo test --package cokern-runner").run()?)
 }

@@ -39,11 +39,7 @@ const BOARDS: &[Board] = &[
 
 impl Board {
     const fn new(name: &'static str, cpu: Cpu, network_device: Option<&'static str>) -> Self {
-        Self {
-            name,
-            cpu,
-            network_device,
-        }
+        Self { name, cpu, network_device }
     }
 
     /// The named board, or the default one, for the processor that the image was built for.
@@ -68,9 +64,7 @@ impl Board {
         };
         found.with_context(|| {
             let names: Vec<_> = fitting().map(|board| board.name).collect();
-            let given = name
-                .map(|name| format!(", not {name:?}"))
-                .unwrap_or_default();
+            let given = name.map(|name| format!(", not {name:?}")).unwrap_or_default();
             format!("it needs --board with one of {}{given}", names.join(", "))
         })
     }

@@ -29,10 +29,8 @@ impl Log {
     /// Prints the stream until it ends.
     pub fn show(mut self, stream: impl Read) -> Result<()> {
         let mut stream = BufReader::new(stream);
-        let mut decoder = self
-            .table
-            .as_ref()
-            .map(|table| (table.new_stream_decoder(), table.encoding()));
+        let mut decoder =
+            self.table.as_ref().map(|table| (table.new_stream_decoder(), table.encoding()));
         let colour = io::stdout().is_terminal();
         loop {
             let bytes = stream.fill_buf()?;

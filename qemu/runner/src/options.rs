@@ -50,14 +50,8 @@ const LIBTEST_FLAGS: &[&str] = &[
     "shuffle",
     "test",
 ];
-const LIBTEST_SETTINGS: &[&str] = &[
-    "color",
-    "format",
-    "logfile",
-    "shuffle-seed",
-    "skip",
-    "test-threads",
-];
+const LIBTEST_SETTINGS: &[&str] =
+    &["color", "format", "logfile", "shuffle-seed", "skip", "test-threads"];
 
 /// What the command line asks for.
 pub enum Request {
@@ -206,10 +200,7 @@ mod tests {
     #[test]
     fn the_last_option_wins_and_the_environment_comes_after() {
         assert_eq!(limit(&["server"], "5"), Some(5));
-        assert_eq!(
-            limit(&["--timeout=9", "server", "--timeout=7"], "5"),
-            Some(7)
-        );
+        assert_eq!(limit(&["--timeout=9", "server", "--timeout=7"], "5"), Some(7));
         assert_eq!(limit(&["deps/suite", "--timeout=0"], "5"), None);
     }
 }

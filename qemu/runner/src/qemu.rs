@@ -36,11 +36,7 @@ impl Qemu {
         command.args(&options.qemu_args);
 
         // In a group of its own, so that Ctrl-C reaches only the runner.
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         #[cfg(target_os = "linux")]
         end_with_parent(&mut command);
         let mut child = command
@@ -66,10 +62,7 @@ impl Drop for Qemu {
 
 /// Prints QEMU's messages, but for the warning that a board's built-in network card is unplugged.
 pub fn show_complaints(complaints: ChildStderr) {
-    for line in BufReader::new(complaints)
-        .split(b'\n')
-        .map_while(Result::ok)
-    {
+    for line in BufReader::new(complaints).split(b'\n').map_while(Result::ok) {
         if !line.ends_with(b"has no peer") {
             eprintln!("{}", String::from_utf8_lossy(&line));
         }
@@ -86,9 +79,7 @@ fn attach_socket(command: &mut Command, id: &str) -> Result<(UnixStream, UnixStr
 }
 
 fn add_machine(command: &mut Command, board: &Board, options: &Options) {
-    command
-        .args(["-machine", board.name, "-kernel"])
-        .arg(&options.image);
+    command.args(["-machine", board.name, "-kernel"]).arg(&options.image);
     // Semihosting writes `:tt` to QEMU's standard output, so every kind of log goes there.
     let common = "-nodefaults -no-user-config -display none -no-reboot -S
         -mon chardev=monitor,mode=control -chardev file,id=log,path=/dev/stdout,append=on";
@@ -99,9 +90,7 @@ fn add_machine(command: &mut Command, board: &Board, options: &Options) {
         }
         _ => "-serial chardev:console -semihosting-config enable=on,target=native,chardev=log",
     };
-    command
-        .args(common.split_whitespace())
-        .args(wiring.split_whitespace());
+    command.args(common.split_whitespace()).args(wiring.split_whitespace());
     if matches!(board.cpu, Cpu::Riscv32 | Cpu::Riscv64) {
         command.args(["-bios", "none"]);
     }
@@ -122,12 +111,7 @@ fn add_network(command: &mut Command, board: &Board, options: &Options) -> Resul
     for forward in &options.forwards {
         network += &format!(",hostfwd=tcp:{}-:{}", forward.host, forward.guest);
     }
-    command.args([
-        "-netdev",
-        &network,
-        "-device",
-        &format!("{device},netdev=net"),
-    ]);
+    command.args(["-netdev", &network, "-device", &format!("{device},netdev=net")]);
     Ok(())
 }
 

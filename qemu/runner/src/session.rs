@@ -40,9 +40,7 @@ pub fn run(board: &Board, options: &Options, log: Log) -> Result<End> {
     let report = |event| events.send(event).expect("the inbox outlives the threads");
     let output = |result: Result<()>| {
         if let Err(error) = result {
-            report(Event::Failed(
-                error.context("cannot show the image's output"),
-            ));
+            report(Event::Failed(error.context("cannot show the image's output")));
         }
     };
     let end = thread::scope(|scope| {
@@ -53,9 +51,8 @@ pub fn run(board: &Board, options: &Options, log: Log) -> Result<End> {
         scope
             .spawn(|| output(console::pass_on(&streams.console, io::stdout()).map_err(Into::into)));
         scope.spawn(|| {
-            let watched = monitor::watch(&streams.monitor, options.gdb.is_none(), || {
-                announce(options)
-            });
+            let watched =
+                monitor::watch(&streams.monitor, options.gdb.is_none(), || announce(options));
             report(watched.map_or_else(Event::Failed, |()| Event::QemuExited));
         });
 
@@ -63,9 +60,7 @@ pub fn run(board: &Board, options: &Options, log: Log) -> Result<End> {
         match inbox.recv_timeout(limit) {
             Ok(Event::QemuExited) => {
                 let status = qemu.0.wait()?;
-                let chosen = status
-                    .code()
-                    .and_then(|code| board.cpu.image_status(code as u8));
+                let chosen = status.code().and_then(|code| board.cpu.image_status(code as u8));
                 let chosen =
                     chosen.with_context(|| format!("QEMU ended, not the image ({status})"));
                 chosen.map(End::Exited)
@@ -90,9 +85,7 @@ pub fn run(board: &Board, options: &Options, log: Log) -> Result<End> {
 fn report_signals(events: Sender<Event>) -> io::Result<()> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     thread::spawn(move || {
-        signals
-            .forever()
-            .try_for_each(|signal| events.send(Event::Signal(signal)))
+        signals.forever().try_for_each(|signal| events.send(Event::Signal(signal)))
     });
     Ok(())
 }

@@ -37,10 +37,7 @@ fn probe(target: &str) -> PathBuf {
             .arg(&out)
             .args([X86, ARM, RISCV32, RISCV64].map(|target| format!("--target={target}")))
             .status();
-        assert!(
-            status.unwrap().success(),
-            "`cargo xtask test tools` installs the targets"
-        );
+        assert!(status.unwrap().success(), "`cargo xtask test tools` installs the targets");
     });
     out.join(target).join("debug/runner-probe")
 }
@@ -85,9 +82,7 @@ impl Run {
     /// The last word of the runner's next message.
     fn announced(&mut self) -> String {
         let mut line = String::new();
-        BufReader::new(self.0.stderr.as_mut().unwrap())
-            .read_line(&mut line)
-            .unwrap();
+        BufReader::new(self.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
         line.split_whitespace().last().unwrap().into()
     }
 
@@ -123,11 +118,7 @@ fn the_status_is_the_images() {
     for (target, board) in BOARDS {
         for status in [0, 1, 7] {
             let outcome = Run::start(probe(target), &["--board", board]).press(&status.to_string());
-            assert_eq!(
-                (outcome.status, &*outcome.errors),
-                (Some(status), ""),
-                "{board}"
-            );
+            assert_eq!((outcome.status, &*outcome.errors), (Some(status), ""), "{board}");
         }
     }
 }
@@ -135,9 +126,7 @@ fn the_status_is_the_images() {
 #[test]
 fn a_reset_or_triple_fault_is_a_failure() {
     for (target, board) in BOARDS {
-        Run::start(probe(target), &["--board", board])
-            .press("r")
-            .assert(125, "reset");
+        Run::start(probe(target), &["--board", board]).press("r").assert(125, "reset");
     }
 }
 
@@ -167,35 +156,26 @@ fn defmt_is_decoded_with_timestamps_and_cannot_drive_the_terminal() {
         let log = outcome.out.replace('>', "");
         assert_eq!(log, "1.500000 ERROR answer 42 \\u{1b}[2J\n1.500000 plain\n");
         let raw = fs::read(Path::new(SCRATCH).join("raw.defmt")).unwrap();
-        let frames = raw
-            .split(|&byte| byte == 0)
-            .filter(|frame| !frame.is_empty());
+        let frames = raw.split(|&byte| byte == 0).filter(|frame| !frame.is_empty());
         assert_eq!(frames.count(), 2);
     }
 }
 
 #[test]
 fn an_image_without_defmt_is_shown_as_it_is() {
-    assert_eq!(
-        Run::start(probe(X86), &[]).press("0").out.replace('>', ""),
-        "L"
-    );
+    assert_eq!(Run::start(probe(X86), &[]).press("0").out.replace('>', ""), "L");
 }
 
 #[test]
 fn a_hung_image_ends_at_the_time_limit() {
-    Run::start(probe(X86), &["--timeout", "0.5"])
-        .press("")
-        .assert(124, "500ms");
+    Run::start(probe(X86), &["--timeout", "0.5"]).press("").assert(124, "500ms");
 }
 
 #[test]
 fn qemu_never_outlives_the_runner() {
-    for (signal, status) in [
-        (Signal::INT, Some(130)),
-        (Signal::TERM, Some(143)),
-        (Signal::KILL, None),
-    ] {
+    for (signal, status) in
+        [(Signal::INT, Some(130)), (Signal::TERM, Some(143)), (Signal::KILL, None)]
+    {
         let mut run = Run::start(probe(X86), &[]);
         let qemu = run.qemu().as_raw_nonzero().get();
         kill_process(Pid::from_child(&run.0), signal).unwrap();
@@ -210,18 +190,10 @@ fn qemu_never_outlives_the_runner() {
 
 #[test]
 fn a_forwarded_port_listens_on_loopback_when_announced() {
-    for (target, board) in [
-        (X86, "microvm"),
-        (X86, "q35"),
-        (X86, "pc"),
-        (RISCV64, "virt"),
-    ] {
+    for (target, board) in [(X86, "microvm"), (X86, "q35"), (X86, "pc"), (RISCV64, "virt")] {
         let mut run = Run::start(probe(target), &["--board", board, "--forward", "80"]);
         let url = run.announced();
-        let port = url
-            .strip_prefix("http://127.0.0.1:")
-            .unwrap()
-            .trim_end_matches('/');
+        let port = url.strip_prefix("http://127.0.0.1:").unwrap().trim_end_matches('/');
         TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
         run.press("0").assert(0, "");
     }
@@ -253,30 +225,14 @@ fn the_image_waits_for_gdb() {
 
 #[test]
 fn libtest_arguments_are_understood() {
-    let args = [
-        "--nocapture",
-        "--test-threads",
-        "1",
-        "--color=never",
-        "-q",
-        "-Zunstable-options",
-        "name",
-    ];
-    Run::start(probe(X86), &args)
-        .press("2")
-        .assert(2, "filters");
+    let args =
+        ["--nocapture", "--test-threads", "1", "--color=never", "-q", "-Zunstable-options", "name"];
+    Run::start(probe(X86), &args).press("2").assert(2, "filters");
     assert_eq!(
-        Run::start(probe(X86), &["--list", "--format", "terse"])
-            .press("")
-            .out,
+        Run::start(probe(X86), &["--list", "--format", "terse"]).press("").out,
         "image: test\n"
     );
-    assert_eq!(
-        Run::start(probe(X86), &["--list", "--ignored"])
-            .press("")
-            .out,
-        ""
-    );
+    assert_eq!(Run::start(probe(X86), &["--list", "--ignored"]).press("").out, "");
 }
 
 #[test]

@@ -10,11 +10,7 @@ use crate::area::Area;
 
 /// The one Linux target that is tested from another processor, under qemu-user.
 const CROSS_TARGET: &str = "aarch64-unknown-linux-gnu";
-const CROSS_PACKAGES: &[&str] = &[
-    "gcc-aarch64-linux-gnu",
-    "libc6-dev-arm64-cross",
-    "qemu-user",
-];
+const CROSS_PACKAGES: &[&str] = &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-user"];
 
 /// Installs what the area needs to build, and these Debian packages besides.
 pub fn prepare(sh: &Shell, area: &Area, packages: &[&[&str]]) -> Result<()> {
@@ -27,10 +23,7 @@ pub fn prepare(sh: &Shell, area: &Area, packages: &[&[&str]]) -> Result<()> {
         packages.extend(CROSS_PACKAGES);
         let setting = "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU";
         sh.set_var(format!("{setting}_LINKER"), "aarch64-linux-gnu-gcc");
-        sh.set_var(
-            format!("{setting}_RUNNER"),
-            "qemu-aarch64 -L /usr/aarch64-linux-gnu",
-        );
+        sh.set_var(format!("{setting}_RUNNER"), "qemu-aarch64 -L /usr/aarch64-linux-gnu");
     }
     packages::install(sh, &packages)?;
     targets::install(sh, &targets)

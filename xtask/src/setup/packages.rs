@@ -15,32 +15,17 @@ pub fn install(sh: &Shell, wanted: &[&str]) -> Result<()> {
         eprintln!("This is not Debian. Going on, but this needs what Debian calls: {wanted}");
         return Ok(());
     };
-    let installed = |name: &str| {
-        known
-            .lines()
-            .any(|line| line.strip_prefix("installed ") == Some(name))
-    };
-    let missing: &Vec<_> = &wanted
-        .iter()
-        .copied()
-        .filter(|name| !installed(name))
-        .collect();
+    let installed =
+        |name: &str| known.lines().any(|line| line.strip_prefix("installed ") == Some(name));
+    let missing: &Vec<_> = &wanted.iter().copied().filter(|name| !installed(name)).collect();
     if missing.is_empty() {
         return Ok(());
     }
 
-    let advice = format!(
-        "packages are missing; run: sudo apt-get install {}",
-        missing.join(" ")
-    );
+    let advice = format!("packages are missing; run: sudo apt-get install {}", missing.join(" "));
     let sudo: &[&str] = if cmd!(sh, "id -u").read()? == "0" {
         &[]
-    } else if cmd!(sh, "sudo -n true")
-        .quiet()
-        .ignore_stderr()
-        .run()
-        .is_ok()
-    {
+    } else if cmd!(sh, "sudo -n true").quiet().ignore_stderr().run().is_ok() {
         &["sudo", "-n"]
     } else {
         bail!(advice);
@@ -52,15 +37,8 @@ pub fn install(sh: &Shell, wanted: &[&str]) -> Result<()> {
 fn apt_install(sh: &Shell, sudo: &[&str], packages: &[&str]) -> Result<()> {
     eprintln!("Installing {}", packages.join(" "));
     let apt = || {
-        let apt = cmd!(
-            sh,
-            "env {sudo...} env DEBIAN_FRONTEND=noninteractive LC_ALL=C apt-get"
-        );
-        apt.args([
-            "-qq",
-            "--no-install-recommends",
-            "-oDPkg::Lock::Timeout=600",
-        ])
+        let apt = cmd!(sh, "env {sudo...} env DEBIAN_FRONTEND=noninteractive LC_ALL=C apt-get");
+        apt.args(["-qq", "--no-install-recommends", "-oDPkg::Lock::Timeout=600"])
     };
     if apt().arg("update").ignore_stdout().quiet().run().is_err() {
         eprintln!("Going on with the package lists that this machine has.");
@@ -68,10 +46,7 @@ fn apt_install(sh: &Shell, sudo: &[&str], packages: &[&str]) -> Result<()> {
 
     // A package from a source that is no longer listed (qemu-utils from backports, say) can clash
     // with its siblings. apt would remove it; moving it to the listed version keeps it.
-    let plan = apt()
-        .args(["install", "--simulate"])
-        .args(packages)
-        .read()?;
+    let plan = apt().args(["install", "--simulate"]).args(packages).read()?;
     let mut replacements = Vec::new();
     for package in removals(&plan) {
         let versions = cmd!(sh, "apt-cache madison {package}").read()?;
@@ -81,24 +56,15 @@ fn apt_install(sh: &Shell, sudo: &[&str], packages: &[&str]) -> Result<()> {
     }
 
     // apt's chatter is dropped, because standard output is for results.
-    let install = || {
-        apt()
-            .args(["install", "--no-remove"])
-            .ignore_stdout()
-            .quiet()
-    };
+    let install = || apt().args(["install", "--no-remove"]).ignore_stdout().quiet();
     if !replacements.is_empty() {
         eprintln!("Changing versions to match: {}", replacements.join(" "));
-        install()
-            .arg("--allow-downgrades")
-            .args(replacements)
-            .run()?;
+        install().arg("--allow-downgrades").args(replacements).run()?;
     }
     Ok(install().args(packages).run()?)
 }
 
 /// The packages that a simulated run of apt removes.
 fn removals(plan: &str) -> impl Iterator<Item = &str> {
-    plan.lines()
-        .filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next())
+    plan.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next())
 }

@@ -19,12 +19,7 @@ static RUSTUP_FAILED: AtomicBool = AtomicBool::new(false);
 
 /// Makes plain `cargo build --target` work for each of these.
 pub fn install(sh: &Shell, wanted: &[&str]) -> Result<()> {
-    let ask_rustup = match sh
-        .var("COKERN_TARGETS")
-        .unwrap_or_default()
-        .to_lowercase()
-        .trim()
-    {
+    let ask_rustup = match sh.var("COKERN_TARGETS").unwrap_or_default().to_lowercase().trim() {
         "" | "rustup" => !RUSTUP_FAILED.load(Relaxed),
         "source" => false,
         other => bail!("COKERN_TARGETS is `{other}`, not `rustup` or `source`"),
@@ -42,17 +37,13 @@ pub fn install(sh: &Shell, wanted: &[&str]) -> Result<()> {
             sh.remove_path(home(target))?;
         }
     }
-    let rustup = cmd!(
-        sh,
-        "timeout --foreground {RUSTUP_SECONDS} rustup target add {targets...}"
-    );
+    let rustup = cmd!(sh, "timeout --foreground {RUSTUP_SECONDS} rustup target add {targets...}");
     if ask_rustup && rustup.run().is_err() {
         RUSTUP_FAILED.store(true, Relaxed);
     }
 
-    let (hosted, bare): (Vec<_>, Vec<_>) = missing(sh, targets)?
-        .into_iter()
-        .partition(|target| target.contains("linux"));
+    let (hosted, bare): (Vec<_>, Vec<_>) =
+        missing(sh, targets)?.into_iter().partition(|target| target.contains("linux"));
     for (targets, crates, features) in [
         (bare, "core,alloc", "compiler-builtins-mem"),
         (hosted, "std,panic_abort,test", "panic-unwind,backtrace"),
@@ -65,11 +56,7 @@ pub fn install(sh: &Shell, wanted: &[&str]) -> Result<()> {
         }
     }
     let left = missing(sh, targets)?;
-    ensure!(
-        left.is_empty(),
-        "rustc cannot use its libraries for {}",
-        left.join(" ")
-    );
+    ensure!(left.is_empty(), "rustc cannot use its libraries for {}", left.join(" "));
     Ok(())
 }
 
@@ -78,16 +65,9 @@ fn missing<'a>(sh: &Shell, targets: &[&'a str]) -> Result<Vec<&'a str>> {
     let scratch = sh.create_temp_dir()?;
     let out = scratch.path();
     let fails = |target: &&str| {
-        let check = cmd!(
-            sh,
-            "rustc - --crate-type=lib --emit=metadata --target={target} --out-dir={out}"
-        );
-        check
-            .stdin("#![no_std]")
-            .quiet()
-            .ignore_stderr()
-            .run()
-            .is_err()
+        let check =
+            cmd!(sh, "rustc - --crate-type=lib --emit=metadata --target={target} --out-dir={out}");
+        check.stdin("#![no_std]").quiet().ignore_stderr().run().is_err()
     };
     Ok(targets.iter().copied().filter(fails).collect())
 }
@@ -97,17 +77,11 @@ fn build(sh: &Shell, sysroot: &Path, targets: &[&str], crates: &str, features: &
     let library = source(sh, sysroot)?;
     let seed = sh.create_temp_dir()?;
     let _dir = sh.push_dir(seed.path());
-    sh.write_file(
-        "Cargo.toml",
-        "package = { name = 'seed', edition = '2024' }\n[workspace]",
-    )?;
+    sh.write_file("Cargo.toml", "package = { name = 'seed', edition = '2024' }\n[workspace]")?;
     sh.write_file("src/lib.rs", "#![no_std]")?;
 
     // Bitcode is for LTO. Short paths keep the size of images independent of this machine.
-    let flags = format!(
-        "-Cembed-bitcode=yes\x1f--remap-path-prefix={}=library",
-        library.display()
-    );
+    let flags = format!("-Cembed-bitcode=yes\x1f--remap-path-prefix={}=library", library.display());
     cmd!(sh, "cargo build --quiet --release --target-dir=out -Zbuild-std={crates} -Zbuild-std-features={features}")
         .args(targets.iter().map(|target| format!("--target={target}")))
         .env("RUSTC_BOOTSTRAP", "1")

@@ -28,20 +28,13 @@ impl Machine {
         sh.change_dir(dir.path());
         sh.set_var("PATH", dir.path());
         sh.set_var("COKERN_TARGETS", "");
-        let basics = [
-            ("env", r#"/usr/bin/env "$@""#),
-            ("timeout", r#"shift 2; "$@""#),
-        ];
+        let basics = [("env", r#"/usr/bin/env "$@""#), ("timeout", r#"shift 2; "$@""#)];
         for (name, body) in basics.iter().chain(programs) {
             let script = format!("#!/bin/sh\necho {name} \"$*\" >>\"$PATH/calls\"\n{body}\n");
             sh.write_file(name, script).unwrap();
             fs::set_permissions(dir.path().join(name), Permissions::from_mode(0o755)).unwrap();
         }
-        Self {
-            sh,
-            _dir: dir,
-            _turn: turn,
-        }
+        Self { sh, _dir: dir, _turn: turn }
     }
 
     fn calls(&self, program: &str) -> Vec<String> {
@@ -61,14 +54,8 @@ fn without_permission_the_missing_packages_are_named() {
 
 #[test]
 fn a_clashing_package_is_replaced_and_never_removed() {
-    let apt_get = (
-        "apt-get",
-        "echo 'Remv qemu-utils [10.0]'; echo 'Inst qemu-system-x86 (7.2)'",
-    );
-    let apt_cache = (
-        "apt-cache",
-        "echo 'qemu-utils | 1:7.2 | bookworm/main amd64 Packages'",
-    );
+    let apt_get = ("apt-get", "echo 'Remv qemu-utils [10.0]'; echo 'Inst qemu-system-x86 (7.2)'");
+    let apt_cache = ("apt-cache", "echo 'qemu-utils | 1:7.2 | bookworm/main amd64 Packages'");
     let machine = Machine::with(&[HAS_GDB, ROOT, apt_get, apt_cache]);
     packages::install(&machine.sh, &["gdb", "qemu-system-x86"]).unwrap();
     let calls = machine.calls("apt-get");
@@ -78,21 +65,11 @@ fn a_clashing_package_is_replaced_and_never_removed() {
 
 #[test]
 fn a_package_with_no_replacement_stops_the_install() {
-    let machine = Machine::with(&[
-        HAS_GDB,
-        ROOT,
-        ("apt-get", "echo Remv precious"),
-        ("apt-cache", ""),
-    ]);
+    let machine =
+        Machine::with(&[HAS_GDB, ROOT, ("apt-get", "echo Remv precious"), ("apt-cache", "")]);
     let error = packages::install(&machine.sh, &["wrk"]).unwrap_err();
     assert!(format!("{error:#}").ends_with("apt would remove precious"));
-    assert!(
-        machine
-            .calls("apt-get")
-            .last()
-            .unwrap()
-            .contains("--simulate")
-    );
+    assert!(machine.calls("apt-get").last().unwrap().contains("--simulate"));
 }
 
 #[test]
@@ -103,11 +80,8 @@ fn targets_come_from_rustup_unless_it_fails_or_source_is_chosen() {
         ("Source", ": >added", false, true),
         ("", "exit 124", true, true),
     ] {
-        let machine = Machine::with(&[
-            ("rustc", rustc),
-            ("rustup", rustup),
-            ("micromamba", "exit 1"),
-        ]);
+        let machine =
+            Machine::with(&[("rustc", rustc), ("rustup", rustup), ("micromamba", "exit 1")]);
         machine.sh.set_var("COKERN_TARGETS", setting);
         let result = targets::install(&machine.sh, &["thumbv6m-none-eabi"]);
         assert_eq!(machine.calls("rustup").len(), usize::from(asks_rustup));

@@ -12,12 +12,7 @@ extern "C" fn main() {
     defmt::println!("plain");
     match prompt() {
         b'r' => write(RESET.0, RESET.1),
-        digit => {
-            _ = semihost(
-                SYS_EXIT_EXTENDED,
-                &[APPLICATION_EXIT, usize::from(digit - b'0')],
-            )
-        }
+        digit => _ = semihost(SYS_EXIT_EXTENDED, &[APPLICATION_EXIT, usize::from(digit - b'0')]),
     }
     panic!()
 }
@@ -72,11 +67,7 @@ fn write(register: usize, value: u32) {
 mod board {
     use super::*;
 
-    global_asm!(
-        ".section .start, \"a\"",
-        ".global start",
-        "start: .long stack_top, main"
-    );
+    global_asm!(".section .start, \"a\"", ".global start", "start: .long stack_top, main");
 
     pub const RESET: (usize, u32) = (0xe000_ed0c, 0x05fa_0004);
     const UART: usize = 0x4000_4000;
@@ -103,12 +94,7 @@ mod board {
 mod board {
     use super::*;
 
-    global_asm!(
-        ".section .start, \"ax\"",
-        ".global start",
-        "start: la sp, stack_top",
-        "j main"
-    );
+    global_asm!(".section .start, \"ax\"", ".global start", "start: la sp, stack_top", "j main");
 
     pub const RESET: (usize, u32) = (0x10_0000, 0x7777);
     const UART: usize = 0x1000_0000;
