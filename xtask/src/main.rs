@@ -104,8 +104,7 @@ fn lint(args: &[String]) -> Result<()> {
     let areas = select(args, "crates", |area| !area.crates.is_empty())?;
     for_each(&areas, |sh, area| {
         setup::prepare(sh, area, &[])?;
-        let mut crates = area.crates.iter();
-        crates.try_for_each(|krate| lint::check(sh, krate))
+        lint::check(sh, area.crates)
     })
 }
 
