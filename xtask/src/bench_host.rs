@@ -10,20 +10,19 @@ const DIRECTORY: &str = "bench/host";
 pub const AREA: Area = Area {
     name: "host",
     build_packages: &["g++", "libboost-fiber-dev"],
-    crates: &[Crate {
-        dir: DIRECTORY,
-        args: &["--workspace"],
-        ..Crate::DEFAULT
-    }],
+    crates: &[Crate { dir: DIRECTORY, args: &["--workspace"], ..Crate::DEFAULT }],
+    packages: &["valgrind"],
+    test: Some(test),
     bench: Some(bench),
     ..Area::EMPTY
 };
 
+/// Fails if cokern takes more instructions than its budget allows. No peer is built.
+fn test(sh: &Shell) -> Result<()> {
+    bench(sh, &["--instructions".into()])
+}
+
 fn bench(sh: &Shell, args: &[String]) -> Result<()> {
     let _directory = sh.push_dir(DIRECTORY);
-    Ok(cmd!(
-        sh,
-        "cargo run --quiet --release --package harness -- {args...}"
-    )
-    .run()?)
+    Ok(cmd!(sh, "cargo run --quiet --release --package harness -- {args...}").run()?)
 }

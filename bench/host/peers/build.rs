@@ -9,18 +9,9 @@ fn main() {
         .define("NDEBUG", None)
         .file(source)
         .compile_intermediates();
-    println!(
-        "cargo::rustc-link-arg-bin=host-boost={}",
-        objects[0].display()
-    );
+    println!("cargo::rustc-link-arg-bin=host-boost={}", objects[0].display());
     // Static archives spare Boost the indirect calls and slower thread-locals of a shared library.
-    for library in [
-        ":libboost_fiber.a",
-        ":libboost_context.a",
-        "stdc++",
-        "gcc_s",
-        "c",
-    ] {
+    for library in [":libboost_fiber.a", ":libboost_context.a", "stdc++", "gcc_s", "c"] {
         println!("cargo::rustc-link-arg-bin=host-boost=-l{library}");
     }
 }

@@ -14,8 +14,8 @@ use std::time::Duration;
 pub use meter::{UNSUPPORTED, finish, median, next_batch, rounds, start, unsupported};
 pub use rows::{BURST, FAN_OUT, Measure, Needs, PENDING_TIMERS, ROWS, Row};
 
-/// The environment variable that, set to `true`, runs cokern's workloads under `sim`.
-pub const VIRTUAL_TIME: &str = "BENCH_VIRTUAL_TIME";
+/// The environment variable that picks cokern's clock: `real`, `virtual` or `stopped`.
+pub const CLOCK: &str = "BENCH_CLOCK";
 /// A deadline that no run reaches.
 pub const FAR: Duration = Duration::from_secs(3600);
 /// The sleep whose lateness is measured.
@@ -55,10 +55,7 @@ impl Drop for TickOnDrop {
 /// The next of a fixed pseudo-random sequence, from `least` to `least + span` microseconds.
 fn scattered(least: u64, span: u64) -> Duration {
     static STATE: AtomicU64 = AtomicU64::new(1);
-    let state = STATE
-        .load(Relaxed)
-        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        .wrapping_add(1);
+    let state = STATE.load(Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
     STATE.store(state, Relaxed);
     Duration::from_micros(least + (((state >> 32) * span) >> 32))
 }

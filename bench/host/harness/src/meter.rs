@@ -71,14 +71,8 @@ impl Meter {
 /// Reads `ROW LOAD [ROUNDS]` from the command line and pins the process. Returns the row and the load.
 pub fn start() -> (&'static Row, usize) {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let number = |index: usize| {
-        arguments
-            .get(index)
-            .and_then(|text| text.parse::<u64>().ok())
-    };
-    let row = ROWS
-        .iter()
-        .find(|row| arguments.first().is_some_and(|name| name == row.name));
+    let number = |index: usize| arguments.get(index).and_then(|text| text.parse::<u64>().ok());
+    let row = ROWS.iter().find(|row| arguments.first().is_some_and(|name| name == row.name));
     let (Some(row), Some(load @ 1..)) = (row, number(1)) else {
         eprintln!("expected ROW LOAD [ROUNDS], such as: yield 100");
         exit(2);
@@ -86,11 +80,7 @@ pub fn start() -> (&'static Row, usize) {
     let (load, fixed_rounds) = (load as usize, number(2));
     system::pin_to_first_core();
     if fixed_rounds.is_none() {
-        system::limit_time(if row.measure == Measure::ColdTime {
-            60
-        } else {
-            3
-        });
+        system::limit_time(if row.measure == Measure::ColdTime { 60 } else { 3 });
     }
     let mut meter = Meter {
         measure: row.measure,
@@ -115,11 +105,7 @@ pub fn start() -> (&'static Row, usize) {
 pub extern "C" fn next_batch() -> u64 {
     let mut meter = METER.lock().unwrap();
     let meter = meter.as_mut().expect("`start` comes first");
-    meter.batch = if meter.batch == 0 {
-        meter.fixed_rounds.unwrap_or(1)
-    } else {
-        meter.record()
-    };
+    meter.batch = if meter.batch == 0 { meter.fixed_rounds.unwrap_or(1) } else { meter.record() };
     meter.ticks_before = ticks();
     // These two count from `start`, so that what a runtime prepares in advance is not free.
     if !matches!(meter.measure, Measure::Memory | Measure::ColdTime) {
@@ -131,10 +117,7 @@ pub extern "C" fn next_batch() -> u64 {
 /// The measured loop: counts from 0 for as long as the meter wants more rounds.
 #[inline(always)]
 pub fn rounds() -> impl Iterator<Item = u64> {
-    Rounds {
-        next: 0,
-        batch_end: 0,
-    }
+    Rounds { next: 0, batch_end: 0 }
 }
 
 struct Rounds {
@@ -160,16 +143,9 @@ pub fn finish() -> ! {
     let mut meter = METER.lock().unwrap().take().expect("`start` comes first");
     let (done, expected) = (ticks(), meter.rounds_done * meter.operations);
     // Tasks that loop by themselves may be a round or two away from the one that runs the meter.
-    let slack = if meter.rounds_done > 1 {
-        2 * meter.operations
-    } else {
-        0
-    };
+    let slack = if meter.rounds_done > 1 { 2 * meter.operations } else { 0 };
     let adds_up = meter.measure == Measure::ProcessorTime || done.abs_diff(expected) <= slack;
-    assert!(
-        done > 0 && adds_up,
-        "{done} operations were done, not {expected}"
-    );
+    assert!(done > 0 && adds_up, "{done} operations were done, not {expected}");
     println!("{}", median(&mut meter.figures));
     system::exit_at_once()
 }

@@ -54,15 +54,7 @@ pub const PENDING_TIMERS: usize = 100;
 
 const fn row(name: &'static str, title: &'static str, loads: &'static [usize]) -> Row {
     let (measure, needs) = (Measure::Time, Needs::Nothing);
-    Row {
-        name,
-        title,
-        loads,
-        operations: |_| 1,
-        target: |_| Some(2.0),
-        measure,
-        needs,
-    }
+    Row { name, title, loads, operations: |_| 1, target: |_| Some(2.0), measure, needs }
 }
 
 impl Row {
@@ -103,70 +95,31 @@ pub const ROWS: &[Row] = &[
     row("ping_pong", "channel round trip", &[1]).target(|_| Some(4.0)),
     row("stream", "channel stream, capacity 64", &[1]),
     row("mutex", "mutex, uncontended", &[1]).target(|_| Some(1.0)),
-    row("hand_off", "mutex hand-off", &[2])
-        .each_task()
-        .target(|_| Some(3.0)),
-    row(
-        "timed_receive",
-        "round trip with a timeout, # sleepers",
-        &[10, 1_000, 10_000, 100_000],
-    )
-    .target(|sleepers| Some(if sleepers == 10_000 { 3.0 } else { 2.0 }))
-    .needs(Needs::Timers),
+    row("hand_off", "mutex hand-off", &[2]).each_task().target(|_| Some(3.0)),
+    row("timed_receive", "round trip with a timeout, # sleepers", &[10, 1_000, 10_000, 100_000])
+        .target(|sleepers| Some(if sleepers == 10_000 { 3.0 } else { 2.0 }))
+        .needs(Needs::Timers),
     row("coroutine", "resume and suspend", &[1]).target(|_| Some(1.0 / 1.1)),
     row("lateness", "100 µs sleep, µs late", &[1])
         .measure(Measure::Lateness)
         .needs(Needs::Wakes)
         .target(|_| Some(1.0)),
-    row(
-        "resident",
-        "resident bytes for each of # parked tasks",
-        &[10_000],
-    )
-    .each_task()
-    .measure(Measure::Memory)
-    .target(|_| None),
-    row(
-        "pipeline",
-        "pipeline of # stages, each hop",
-        &[1_000, 10_000],
-    )
-    .operations(|stages| stages * BURST),
-    row(
-        "tree",
-        "spawn tree of # leaves, each task",
-        &[1_000, 10_000],
-    )
-    .operations(|leaves| (leaves * FAN_OUT - 1) / (FAN_OUT - 1)),
-    row("select", "select over 4 channels, # senders", &[4, 40]),
-    row(
-        "lock_timeouts",
-        "# waiters time out on one lock, CPU",
-        &[2_000, 20_000],
-    )
-    .measure(Measure::ProcessorTime)
-    .needs(Needs::Wakes),
-    row("timer_churn", "timer churn, # tasks", &[1_000, 10_000])
+    row("resident", "resident bytes for each of # parked tasks", &[10_000])
         .each_task()
-        .needs(Needs::Timers),
-    row(
-        "cancel",
-        "spawn, park and cancel # children",
-        &[10_000, 100_000],
-    )
-    .each_task(),
-    row(
-        "block_deep",
-        "block 8 calls deep, # tasks, different code",
-        &[10, 100],
-    )
-    .each_task(),
-    row(
-        "cross_thread",
-        "channel from other threads, # sending",
-        &[1, 10],
-    )
-    .needs(Needs::Wakes),
+        .measure(Measure::Memory)
+        .target(|_| None),
+    row("pipeline", "pipeline of # stages, each hop", &[1_000, 10_000])
+        .operations(|stages| stages * BURST),
+    row("tree", "spawn tree of # leaves, each task", &[1_000, 10_000])
+        .operations(|leaves| (leaves * FAN_OUT - 1) / (FAN_OUT - 1)),
+    row("select", "select over 4 channels, # senders", &[4, 40]),
+    row("lock_timeouts", "# waiters time out on one lock, CPU", &[2_000, 20_000])
+        .measure(Measure::ProcessorTime)
+        .needs(Needs::Wakes),
+    row("timer_churn", "timer churn, # tasks", &[1_000, 10_000]).each_task().needs(Needs::Timers),
+    row("cancel", "spawn, park and cancel # children", &[10_000, 100_000]).each_task(),
+    row("block_deep", "block 8 calls deep, # tasks, different code", &[10, 100]).each_task(),
+    row("cross_thread", "channel from other threads, # sending", &[1, 10]).needs(Needs::Wakes),
     row("million", "# tasks alive at once, from cold", &[1_000_000])
         .each_task()
         .measure(Measure::ColdTime)

@@ -38,10 +38,7 @@ pub fn limit_time(seconds: u32) {
 }
 
 pub fn nanoseconds(clock: libc::clockid_t) -> f64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the write.
     assert_eq!(unsafe { libc::clock_gettime(clock, &mut time) }, 0);
     time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
@@ -50,12 +47,8 @@ pub fn nanoseconds(clock: libc::clockid_t) -> f64 {
 /// Resident anonymous memory. `smaps_rollup` walks the page tables, so unlike `statm` it is exact.
 pub fn resident_bytes() -> f64 {
     let text = std::fs::read_to_string("/proc/self/smaps_rollup").expect("/proc is mounted");
-    let field = text
-        .lines()
-        .find_map(|line| line.strip_prefix("Anonymous:")?.strip_suffix("kB"));
-    field
-        .and_then(|kibibytes| kibibytes.trim().parse::<f64>().ok())
-        .expect("an Anonymous line")
+    let field = text.lines().find_map(|line| line.strip_prefix("Anonymous:")?.strip_suffix("kB"));
+    field.and_then(|kibibytes| kibibytes.trim().parse::<f64>().ok()).expect("an Anonymous line")
         * 1024.0
 }
 

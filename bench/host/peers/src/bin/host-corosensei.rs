@@ -13,9 +13,7 @@ fn main() {
     });
     let mut value = 0;
     for _ in harness::rounds() {
-        let CoroutineResult::Yield(output) = coroutine.resume(value) else {
-            unreachable!()
-        };
+        let CoroutineResult::Yield(output) = coroutine.resume(value) else { unreachable!() };
         value = output;
     }
     harness::add_ticks(value);

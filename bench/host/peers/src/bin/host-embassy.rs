@@ -49,11 +49,8 @@ fn pender(context: *mut ()) {
 
 fn run(row: &Row, workload: impl Future<Output = ()> + 'static) -> ! {
     let sleeps = row.needs == Needs::Wakes;
-    let context = if sleeps {
-        Box::into_raw(Box::new(thread::current()))
-    } else {
-        std::ptr::null_mut()
-    };
+    let context =
+        if sleeps { Box::into_raw(Box::new(thread::current())) } else { std::ptr::null_mut() };
     let executor = leak(Executor::new(context.cast()));
     SPAWNER.set(Some(executor.spawner()));
     detach(common::then_finish(workload));
@@ -67,10 +64,7 @@ fn run(row: &Row, workload: impl Future<Output = ()> + 'static) -> ! {
 }
 
 fn spawn<F: Future>(storage: &'static TaskStorage<F>, future: F) {
-    SPAWNER
-        .get()
-        .unwrap()
-        .spawn(storage.spawn(|| future).unwrap());
+    SPAWNER.get().unwrap().spawn(storage.spawn(|| future).unwrap());
 }
 
 fn detach(future: impl Future<Output = ()> + 'static) {
@@ -91,9 +85,7 @@ fn sleep(duration: Duration) -> impl Future<Output = ()> {
 }
 
 async fn timeout<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
-    embassy_time::with_timeout(convert(limit), future)
-        .await
-        .ok()
+    embassy_time::with_timeout(convert(limit), future).await.ok()
 }
 
 type Sender<const N: usize> = &'static Channel<NoopRawMutex, u64, N>;
@@ -110,15 +102,9 @@ impl<const N: usize> Receiver<N> {
     }
 }
 
-fn remote_channel() -> (
-    impl Fn(u64) -> bool + Clone + Send,
-    impl AsyncFnMut() -> u64,
-) {
+fn remote_channel() -> (impl Fn(u64) -> bool + Clone + Send, impl AsyncFnMut() -> u64) {
     static CHANNEL: Channel<CriticalSectionRawMutex, u64, 64> = Channel::new();
-    (
-        |message| CHANNEL.try_send(message).is_ok(),
-        async || CHANNEL.receive().await,
-    )
+    (|message| CHANNEL.try_send(message).is_ok(), async || CHANNEL.receive().await)
 }
 
 async fn spawn_join() {
@@ -142,9 +128,7 @@ async fn tree(leaves: usize, nodes: usize) {
                 tick();
                 let children =
                     node * FAN_OUT + 1..node * FAN_OUT + 1 + if leaves > 1 { FAN_OUT } else { 0 };
-                children
-                    .clone()
-                    .for_each(|child| start.get().unwrap()(child, leaves / FAN_OUT));
+                children.clone().for_each(|child| start.get().unwrap()(child, leaves / FAN_OUT));
                 let mut total = usize::from(leaves == 1);
                 for child in children {
                     total += results[child].wait().await;
@@ -160,10 +144,7 @@ async fn tree(leaves: usize, nodes: usize) {
 }
 
 async fn cancel(children: usize) {
-    let (storage, stops) = (
-        array(children, TaskStorage::new),
-        array(children, Signal::new),
-    );
+    let (storage, stops) = (array(children, TaskStorage::new), array(children, Signal::new));
     let parked = leak(Cell::new(0));
     for round in rounds() {
         for (storage, stop) in storage.iter().zip(stops) {

@@ -41,9 +41,7 @@ fn main() {
         harness::finish()
     };
     // SAFETY: as in `spawn`. Unlike that, this call starts the task on the worker thread.
-    let _ = unsafe { Builder::new().stack_size(0x10000).spawn::<_, ()>(first) }
-        .unwrap()
-        .join();
+    let _ = unsafe { Builder::new().stack_size(0x10000).spawn::<_, ()>(first) }.unwrap().join();
     panic!("the workload failed");
 }
 
@@ -98,11 +96,7 @@ fn spawn_join(_: usize) {
 /// Passes a number round a ring of tasks. If `DEEP`, each hop blocks eight calls down and counts.
 fn ring<const DEEP: bool>(tasks: usize) {
     fn receive<const DEEP: bool, const KIND: usize>(input: &spsc::Receiver<u64>) -> u64 {
-        if DEEP {
-            eight_deep!(KIND, input.recv().unwrap())
-        } else {
-            input.recv().unwrap()
-        }
+        if DEEP { eight_deep!(KIND, input.recv().unwrap()) } else { input.recv().unwrap() }
     }
     let (head, mut tail) = spsc::channel();
     for index in 1..tasks {
@@ -133,11 +127,7 @@ fn stream(_: usize) {
             }
         }
     });
-    add_ticks(
-        rounds()
-            .inspect(|&round| assert!(receiver.recv() == Ok(round)))
-            .count() as u64,
-    );
+    add_ticks(rounds().inspect(|&round| assert!(receiver.recv() == Ok(round))).count() as u64);
 }
 
 fn mutex(_: usize) {

@@ -80,13 +80,7 @@ impl<const N: usize> Receiver<N> {
     }
 }
 
-fn remote_channel() -> (
-    impl Fn(u64) -> bool + Clone + Send,
-    impl AsyncFnMut() -> u64,
-) {
+fn remote_channel() -> (impl Fn(u64) -> bool + Clone + Send, impl AsyncFnMut() -> u64) {
     let (sender, receiver) = async_channel::bounded(64);
-    (
-        move |message| sender.try_send(message).is_ok(),
-        async move || receiver.recv().await.unwrap(),
-    )
+    (move |message| sender.try_send(message).is_ok(), async move || receiver.recv().await.unwrap())
 }

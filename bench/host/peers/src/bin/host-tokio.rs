@@ -70,13 +70,7 @@ impl<const N: usize> Receiver<N> {
     }
 }
 
-fn remote_channel() -> (
-    impl Fn(u64) -> bool + Clone + Send,
-    impl AsyncFnMut() -> u64,
-) {
+fn remote_channel() -> (impl Fn(u64) -> bool + Clone + Send, impl AsyncFnMut() -> u64) {
     let (Sender(sender), mut receiver) = channel::<64>();
-    (
-        move |message| sender.try_send(message).is_ok(),
-        async move || receiver.recv().await,
-    )
+    (move |message| sender.try_send(message).is_ok(), async move || receiver.recv().await)
 }

@@ -122,11 +122,8 @@ async fn ping_pong<const TIMED: bool>() {
     detach(stage(pinged, pong));
     for round in rounds() {
         ping.send(round).await;
-        let reply = if TIMED {
-            timeout(FAR, ponged.recv()).await.unwrap()
-        } else {
-            ponged.recv().await
-        };
+        let reply =
+            if TIMED { timeout(FAR, ponged.recv()).await.unwrap() } else { ponged.recv().await };
         assert!(reply == round + 1);
         tick();
     }
@@ -254,11 +251,7 @@ async fn lock_timeouts(waiters: usize) {
     for _ in 0..waiters {
         detach(async move {
             loop {
-                assert!(
-                    timeout(harness::near_timeout(waiters), mutex.lock())
-                        .await
-                        .is_none()
-                );
+                assert!(timeout(harness::near_timeout(waiters), mutex.lock()).await.is_none());
                 tick();
             }
         });
@@ -293,9 +286,7 @@ async fn timer_churn(tasks: usize) {
 
 async fn deep_stage<const KIND: usize>(mut input: Receiver<1>, output: Sender<1>) {
     loop {
-        output
-            .send(eight_deep::<KIND, _>(input.recv()).await + 1)
-            .await;
+        output.send(eight_deep::<KIND, _>(input.recv()).await + 1).await;
         tick();
     }
 }

@@ -72,9 +72,8 @@ async fn million(count: usize) {
         index
     };
     for _ in rounds() {
-        let tasks: Vec<_> = (0..count)
-            .map(|index| spawn(async move { task(index).await }))
-            .collect();
+        let tasks: Vec<_> =
+            (0..count).map(|index| spawn(async move { task(index).await })).collect();
         for (index, task) in tasks.into_iter().enumerate() {
             assert!(join(task).await == index);
         }

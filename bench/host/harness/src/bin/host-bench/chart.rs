@@ -8,14 +8,8 @@ use crate::contenders::Role;
 use crate::table::rounded;
 use crate::timing::Line;
 
-const HEADLINE: &[&str] = &[
-    "yield/2",
-    "yield/10000",
-    "spawn_join/1",
-    "ping_pong/1",
-    "hand_off/2",
-    "timed_receive/10000",
-];
+const HEADLINE: &[&str] =
+    &["yield/2", "yield/10000", "spawn_join/1", "ping_pong/1", "hand_off/2", "timed_receive/10000"];
 
 const WIDTH: usize = 720;
 const BARS_LEFT: f64 = 286.0;
@@ -29,16 +23,10 @@ const STYLE: &str = "text{font:13px system-ui,sans-serif;fill:#1f2328}.ground{fi
 .ours{fill:#4493f8}.theirs{fill:#59636e}.note{fill:#9198a1}}";
 
 pub fn draw(lines: &[Line]) -> Result<String> {
-    let headline = lines
-        .iter()
-        .filter(|line| HEADLINE.contains(&line.case.to_string().as_str()));
+    let headline = lines.iter().filter(|line| HEADLINE.contains(&line.case.to_string().as_str()));
     let pairs: Vec<_> = headline
         .filter_map(|line| {
-            Some((
-                line.case.title(),
-                line.best(Role::Subject)?,
-                line.best(Role::Peer)?,
-            ))
+            Some((line.case.title(), line.best(Role::Subject)?, line.best(Role::Peer)?))
         })
         .collect();
     ensure!(
@@ -65,20 +53,16 @@ pub fn draw(lines: &[Line]) -> Result<String> {
             BARS_LEFT - 12.0,
             top + 20
         )?;
-        for ((name, figure), bar, label, y) in [
-            (ours, "ours", "figure", top),
-            (theirs, "theirs", "note", top + 17),
-        ] {
+        for ((name, figure), bar, label, y) in
+            [(ours, "ours", "figure", top), (theirs, "theirs", "note", top + 17)]
+        {
             let length = LONGEST_BAR * figure / ours.1.max(theirs.1);
             writeln!(
                 svg,
                 r#"<rect class="{bar}" x="{BARS_LEFT}" y="{y}" width="{length:.1}" height="14" rx="2"/>"#
             )?;
             let (x, y, figure) = (BARS_LEFT + length + 6.0, y + 12, rounded(figure));
-            writeln!(
-                svg,
-                r#"<text class="{label}" x="{x:.1}" y="{y}">{name} {figure} ns</text>"#
-            )?;
+            writeln!(svg, r#"<text class="{label}" x="{x:.1}" y="{y}">{name} {figure} ns</text>"#)?;
         }
     }
     Ok(svg + "</svg>\n")

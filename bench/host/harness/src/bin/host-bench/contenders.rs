@@ -19,26 +19,23 @@ pub struct Contender {
     pub role: Role,
     program: &'static str,
     profile: &'static str,
-    virtual_time: bool,
+    clock: &'static str,
 }
 
 const fn peer(name: &'static str, program: &'static str) -> Contender {
-    Contender {
-        name,
-        role: Role::Peer,
-        program,
-        profile: "release",
-        virtual_time: false,
-    }
+    Contender { name, role: Role::Peer, program, profile: "release", clock: "real" }
 }
 
-pub const COKERN: Contender = Contender {
+const COKERN: Contender = Contender {
     name: "cokern",
     role: Role::Subject,
     program: "host-cokern",
     profile: "release",
-    virtual_time: false,
+    clock: "real",
 };
+
+/// cokern as its instructions are counted.
+pub const COUNTED: Contender = Contender { clock: "stopped", ..COKERN };
 
 pub const CONTENDERS: &[Contender] = &[
     COKERN,
@@ -48,34 +45,15 @@ pub const CONTENDERS: &[Contender] = &[
     peer("tokio", "host-tokio"),
     peer("smol", "host-smol"),
     peer("corosensei", "host-corosensei"),
-    Contender {
-        name: "no-LTO",
-        role: Role::Variant,
-        profile: "plain",
-        ..COKERN
-    },
-    Contender {
-        name: "opt-s",
-        role: Role::Variant,
-        profile: "small",
-        ..COKERN
-    },
-    Contender {
-        name: "sim",
-        role: Role::Variant,
-        virtual_time: true,
-        ..COKERN
-    },
+    Contender { name: "no-LTO", role: Role::Variant, profile: "plain", ..COKERN },
+    Contender { name: "opt-s", role: Role::Variant, profile: "small", ..COKERN },
+    Contender { name: "sim", role: Role::Variant, clock: "virtual", ..COKERN },
 ];
 
 impl Contender {
     /// Builds one package at a time, so that a peer's features never reach cokern's dependencies.
     pub fn build(&self) -> Result<()> {
-        let package = if self.role == Role::Peer {
-            "peers"
-        } else {
-            "subject"
-        };
+        let package = if self.role == Role::Peer { "peers" } else { "subject" };
         let status = Command::new(env!("CARGO"))
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args([
@@ -99,16 +77,14 @@ impl Contender {
         let mut words = prefix.iter().map(PathBuf::from).chain([self.path()?]);
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).arg(row).arg(load.to_string());
-        command.env(harness::VIRTUAL_TIME, self.virtual_time.to_string());
+        command.env(harness::CLOCK, self.clock);
         Ok(command)
     }
 
     fn path(&self) -> Result<PathBuf> {
         let this = std::env::current_exe()?;
-        let target = this
-            .ancestors()
-            .nth(2)
-            .context("this program is not in cargo's target directory")?;
+        let target =
+            this.ancestors().nth(2).context("this program is not in cargo's target directory")?;
         Ok(target.join(self.profile).join(self.program))
     }
 }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use harness::{Measure, Needs};
 
-use crate::contenders::COKERN;
+use crate::contenders::COUNTED;
 use crate::table::print_markdown;
 use crate::timing::Case;
 
 const BUDGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../budget.txt");
 const HEADING: &str = "\
-# cokern's instructions for each operation on x86_64 Linux, loop and checks included.
+# cokern's instructions for each operation on x86_64 Linux, loop and checks included,
+# with the clock stopped, and so without the instructions that read it.
 # Rewrite with: cargo xtask bench host -- --update-budget
 ";
 /// A count may exceed its budget by this factor, which leaves room for another compiler's choices.
@@ -21,21 +22,11 @@ const OPERATIONS: usize = 20_000;
 
 /// Instructions of a whole process that runs so many rounds.
 fn total(case: Case, rounds: usize) -> Result<f64> {
-    let callgrind = [
-        "valgrind",
-        "--tool=callgrind",
-        "--callgrind-out-file=/dev/null",
-    ];
-    let mut command = COKERN.command(&callgrind, case.row.name, case.load)?;
-    let output = command
-        .arg(rounds.to_string())
-        .output()
-        .context("cannot run valgrind")?;
+    let callgrind = ["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null"];
+    let mut command = COUNTED.command(&callgrind, case.row.name, case.load)?;
+    let output = command.arg(rounds.to_string()).output().context("cannot run valgrind")?;
     let log = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{case} failed under callgrind:\n{log}"
-    );
+    ensure!(output.status.success(), "{case} failed under callgrind:\n{log}");
     let (_, count) = log
         .lines()
         .find_map(|line| line.split_once("Collected :"))
@@ -61,9 +52,7 @@ fn read_budget() -> Result<BTreeMap<String, f64>> {
         let (name, figure) = line.split_once(' ')?;
         Some((name.to_owned(), figure.trim().parse().ok()?))
     };
-    let lines = text
-        .lines()
-        .filter(|line| !line.starts_with('#') && !line.trim().is_empty());
+    let lines = text.lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty());
     lines
         .map(|line| {
             entry(line).with_context(|| format!("{BUDGET}: `{line}` is not ROW/LOAD COUNT"))
@@ -73,15 +62,9 @@ fn read_budget() -> Result<BTreeMap<String, f64>> {
 
 /// Prints the counts. Fails if one is over its budget, unless asked to `update` the budget instead.
 pub fn check(cases: &[Case], update: bool) -> Result<()> {
-    ensure!(
-        cfg!(target_arch = "x86_64"),
-        "the instruction budget is for x86_64"
-    );
-    ensure!(
-        cases.iter().any(is_countable),
-        "none of these rows has an exact instruction count"
-    );
-    COKERN.build()?;
+    ensure!(cfg!(target_arch = "x86_64"), "the instruction budget is for x86_64");
+    ensure!(cases.iter().any(is_countable), "none of these rows has an exact instruction count");
+    COUNTED.build()?;
     let mut budget = read_budget()?;
     let mut rows = vec![["", "instructions", "budget"].map(String::from).to_vec()];
     let mut over = Vec::new();
@@ -96,14 +79,9 @@ pub fn check(cases: &[Case], update: bool) -> Result<()> {
     }
     print_markdown(&rows);
     if update {
-        let lines: Vec<_> = budget
-            .iter()
-            .map(|(name, counted)| format!("{name:24}{counted:6.1}\n"))
-            .collect();
-        return Ok(std::fs::write(
-            BUDGET,
-            HEADING.to_owned() + &lines.concat(),
-        )?);
+        let lines: Vec<_> =
+            budget.iter().map(|(name, counted)| format!("{name:24}{counted:6.1}\n")).collect();
+        return Ok(std::fs::write(BUDGET, HEADING.to_owned() + &lines.concat())?);
     }
     ensure!(
         over.is_empty(),

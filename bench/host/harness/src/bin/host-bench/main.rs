@@ -34,18 +34,12 @@ fn main() -> ExitCode {
 fn usage() -> String {
     let rows: Vec<_> = ROWS.iter().map(|row| row.name).collect();
     let contenders: Vec<_> = CONTENDERS.iter().map(|contender| contender.name).collect();
-    format!(
-        "{USAGE}\n\nRows: {}\nContenders: {}",
-        rows.join(" "),
-        contenders.join(" ")
-    )
+    format!("{USAGE}\n\nRows: {}\nContenders: {}", rows.join(" "), contenders.join(" "))
 }
 
 fn run() -> Result<()> {
-    let all: Vec<_> = ROWS
-        .iter()
-        .flat_map(|row| row.loads.iter().map(move |&load| Case { row, load }))
-        .collect();
+    let all: Vec<_> =
+        ROWS.iter().flat_map(|row| row.loads.iter().map(move |&load| Case { row, load })).collect();
     let (mut cases, mut contenders) = (Vec::<Case>::new(), Vec::<&Contender>::new());
     let (mut repeats, mut chart, mut count, mut update) = (9, None, false, false);
     let mut arguments = std::env::args().skip(1);
@@ -67,19 +61,13 @@ fn run() -> Result<()> {
             word => {
                 let chosen = cases.len() + contenders.len();
                 cases.extend(
-                    all.iter()
-                        .filter(|case| case.row.name == word || case.to_string() == word),
+                    all.iter().filter(|case| case.row.name == word || case.to_string() == word),
                 );
                 contenders.extend(
-                    CONTENDERS
-                        .iter()
-                        .filter(|contender| contender.name.eq_ignore_ascii_case(word)),
+                    CONTENDERS.iter().filter(|contender| contender.name.eq_ignore_ascii_case(word)),
                 );
                 if cases.len() + contenders.len() == chosen {
-                    bail!(
-                        "`{argument}` is not a row, a contender or an option\n\n{}",
-                        usage()
-                    );
+                    bail!("`{argument}` is not a row, a contender or an option\n\n{}", usage());
                 }
             }
         }
@@ -94,9 +82,7 @@ fn run() -> Result<()> {
         return instructions::check(&cases, update);
     }
 
-    contenders
-        .iter()
-        .try_for_each(|contender| contender.build())?;
+    contenders.iter().try_for_each(|contender| contender.build())?;
     let lines = timing::measure(&cases, &contenders, repeats)?;
     table::print(&lines, repeats);
     if let Some(path) = chart {

@@ -58,13 +58,10 @@ pub struct Line {
 impl Line {
     /// The lowest figure among the contenders of a role, and whose it is.
     pub fn best(&self, role: Role) -> Option<(&'static str, f64)> {
-        let figures = self
-            .cells
-            .iter()
-            .filter_map(|&(contender, outcome)| match outcome {
-                Outcome::Figure(figure) if contender.role == role => Some((contender.name, figure)),
-                _ => None,
-            });
+        let figures = self.cells.iter().filter_map(|&(contender, outcome)| match outcome {
+            Outcome::Figure(figure) if contender.role == role => Some((contender.name, figure)),
+            _ => None,
+        });
         figures.min_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
@@ -78,9 +75,7 @@ fn sample(case: Case, contender: &Contender) -> Result<Outcome> {
     }
     let mut command = contender.command(&[], case.row.name, case.load)?;
     command.stderr(Stdio::inherit());
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {}", contender.name))?;
+    let output = command.output().with_context(|| format!("cannot run {}", contender.name))?;
     Ok(match (output.status.code(), output.status.signal()) {
         (Some(0), _) => Outcome::Figure(String::from_utf8(output.stdout)?.trim().parse()?),
         (Some(UNSUPPORTED), _) => Outcome::Unsupported,
@@ -106,10 +101,8 @@ pub fn measure(
     contenders: &[&'static Contender],
     repeats: usize,
 ) -> Result<Vec<Line>> {
-    let mut grid: Vec<Vec<Cell>> = cases
-        .iter()
-        .map(|_| contenders.iter().map(|_| Cell::default()).collect())
-        .collect();
+    let mut grid: Vec<Vec<Cell>> =
+        cases.iter().map(|_| contenders.iter().map(|_| Cell::default()).collect()).collect();
     for pass in 0..repeats {
         eprintln!("pass {} of {repeats}", pass + 1);
         for (&case, cells) in cases.iter().zip(&mut grid) {
@@ -127,16 +120,11 @@ pub fn measure(
         }
     }
     let outcome = |mut cell: Cell| {
-        cell.stopped
-            .unwrap_or_else(|| Outcome::Figure(harness::median(&mut cell.figures)))
+        cell.stopped.unwrap_or_else(|| Outcome::Figure(harness::median(&mut cell.figures)))
     };
     let line = |(&case, cells): (&Case, Vec<Cell>)| Line {
         case,
-        cells: contenders
-            .iter()
-            .copied()
-            .zip(cells.into_iter().map(outcome))
-            .collect(),
+        cells: contenders.iter().copied().zip(cells.into_iter().map(outcome)).collect(),
     };
     Ok(cases.iter().zip(grid).map(line).collect())
 }
