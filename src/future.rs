@@ -29,6 +29,8 @@ pub fn block_on<F: IntoFuture>(future: F) -> Result<F::Output> {
     // SAFETY: a latch is `Sync`, and this one is in a control block, which is never freed.
     let waker = unsafe { Waker::new(ptr::from_ref(latch).cast(), &VTABLE) };
     let mut future = pin!(future.into_future());
+    // Whatever raised it before the first poll was about another future.
+    latch.try_take();
     let outcome = POLL_BY.set(Cell::new(Instant::MAX), || {
         loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -1,0 +1,118 @@
+//! From interrupts to tasks.
+
+use crate::{Board, Counter, STACKS, millis, start};
+use cokern::Priority::Normal;
+use cokern::remote::{Channel, Signal};
+use cokern::{Duration, Error, Result, block_on, poll_until, scope, select, spawn, timeout};
+use core::cell::Cell;
+use core::future::poll_fn;
+use core::task::{Poll, Waker};
+
+static SIGNAL: Signal = Signal::new();
+
+pub fn an_interrupt_wakes_an_idle_scheduler(board: &dyn Board) -> Result<()> {
+    // With short delays, some interrupts land between the last look and the sleep.
+    for micros in 0..100 {
+        board.interrupt_after(Duration::from_micros(micros * 3), || SIGNAL.raise());
+        SIGNAL.wait()?;
+        assert!(!SIGNAL.try_wait());
+    }
+    Ok(())
+}
+
+pub fn an_interrupt_reaches_a_task_among_busy_ones(board: &dyn Board) -> Result<()> {
+    let (is_done, other) = (Cell::new(false), Signal::new());
+    scope(|tasks| {
+        tasks.spawn(&STACKS, || poll_until(|| is_done.get()))?;
+        board.interrupt_after(millis(1), || SIGNAL.raise());
+        assert!(select! { () = other.on_raise() => false, () = SIGNAL.on_raise() => true }?);
+        Ok(is_done.set(true))
+    })
+}
+
+pub fn no_message_from_an_interrupt_is_lost(board: &dyn Board) -> Result<()> {
+    const BURSTS: u32 = 30;
+    static MESSAGES: Channel<u32, 4> = Channel::new();
+    static SENT: Counter = Counter::new();
+    SENT.set(0);
+    let received = &Cell::new(0);
+    scope(|tasks| {
+        for _ in 0..3 {
+            // Receivers whose deadlines race the interrupts.
+            tasks.spawn(&STACKS, move || {
+                loop {
+                    match timeout(Duration::from_micros(150), || MESSAGES.recv()) {
+                        Ok(message) => assert_eq!(message, received.replace(message + 1)),
+                        Err(Error::TimedOut) => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+            })?;
+        }
+        for burst in 0..BURSTS {
+            board.interrupt_after(Duration::from_micros(u64::from(burst) * 13), || {
+                for _ in 0..3 {
+                    if MESSAGES.try_send(SENT.get()).is_ok() {
+                        SENT.add_one();
+                    }
+                }
+                SIGNAL.raise();
+            });
+            SIGNAL.wait()?;
+        }
+        poll_until(|| received.get() == SENT.get())?;
+        Ok::<_, Error>(tasks.cancel())
+    })?;
+    assert!(received.get() >= 4 && MESSAGES.is_empty());
+    Ok(())
+}
+
+pub fn closing_a_remote_channel_wakes_every_waiter(_: &dyn Board) -> Result<()> {
+    let (channel, sum) = (Channel::<u32, 2>::new(), Cell::new(0));
+    scope(|tasks| {
+        for _ in 0..4 {
+            start(tasks, Normal, || Ok(sum.set(channel.recv().unwrap_or(100) + sum.get())))?;
+        }
+        channel.try_send(1)?;
+        channel.try_send(2)?;
+        Ok::<_, Error>(channel.close())
+    })?;
+    assert_eq!(sum.get(), 203);
+    assert_eq!(channel.send(3).map_err(|failure| (failure.error, failure.value)), Err((Error::Closed, 3)));
+    Ok(())
+}
+
+pub fn a_future_is_woken_by_an_interrupt_and_its_waker_outlives_it(board: &dyn Board) -> Result<()> {
+    static WAKERS: Channel<Waker, 1> = Channel::new();
+    static FIRED: Counter = Counter::new();
+    FIRED.set(0);
+    let mut is_registered = false;
+    let future = poll_fn(move |context| {
+        if !core::mem::replace(&mut is_registered, true) {
+            WAKERS.try_send(context.waker().clone()).unwrap();
+        }
+        if FIRED.get() == 1 { Poll::Ready(context.waker().clone()) } else { Poll::Pending }
+    });
+    let task = STACKS.try_reserve()?.at_once().spawn(|| block_on(future))?;
+    board.interrupt_after(millis(1), || {
+        FIRED.set(1);
+        WAKERS.try_recv().unwrap().wake();
+    });
+    let stale = task.join()??;
+    // The next task has the same control block.
+    let next = spawn(&STACKS, || timeout(millis(2), || block_on(core::future::pending::<()>())))?;
+    stale.wake_by_ref();
+    cokern::yield_now();
+    stale.wake();
+    assert_eq!(next.join()?, Err(Error::TimedOut));
+    Ok(())
+}
+
+pub fn a_future_that_wakes_itself_can_time_out(_: &dyn Board) -> Result<()> {
+    let restless = poll_fn(|context| {
+        context.waker().wake_by_ref();
+        Poll::<()>::Pending
+    });
+    assert_eq!(timeout(millis(1), || block_on(restless)), Err(Error::TimedOut));
+    Ok(())
+}
