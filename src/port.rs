@@ -28,7 +28,7 @@
 //! ```
 
 use crate::error::Result;
-use crate::sched::scheduler;
+use crate::sched::{TaskId, scheduler};
 
 pub use crate::pool::{Overflow, overflow_at, overflowed};
 pub use crate::port_trait::Port;
@@ -43,6 +43,12 @@ pub fn alarm() {
 #[inline(always)]
 pub fn wake_pending() -> bool {
     scheduler().wake_pending()
+}
+
+/// The id and name of the task that is running, or was interrupted. It takes no lock, so a fault
+/// handler may call it.
+pub fn running_task() -> Option<(TaskId, &'static str)> {
+    scheduler().current().map(|task| (task.id.get(), task.name.get()))
 }
 
 /// Says how to put a guard below a stack, on a CPU with an MMU and without `std`. Until this has
