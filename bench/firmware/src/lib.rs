@@ -1,0 +1,182 @@
+//! What every contender's programs share, so that they do and count the same work.
+//!
+//! An image holds one row, chosen with `--cfg row="NAME"`. Its leading task goes round
+//! [`measure!`], and each partner calls [`bump`] once in a round.
+#![no_std]
+
+#[cfg(feature = "embassy")]
+pub mod embassy_clock;
+#[cfg_attr(target_arch = "arm", path = "machine/mps2.rs")]
+#[cfg_attr(target_arch = "riscv32", path = "machine/virt.rs")]
+pub mod machine;
+
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use semihosting::{experimental::env::args, println, process::exit};
+
+/// Rounds in a pass.
+pub const ROUNDS: u32 = 1000;
+/// Tasks in the `yield` row.
+pub const YIELDERS: usize = 5;
+/// Sleepers in the `timeout` row. Each sleeps for `SLEEP_MILLIS` plus its index.
+pub const SLEEPERS: usize = 32;
+pub const SLEEP_MILLIS: u64 = 10_000;
+pub const TIMEOUT_MILLIS: u64 = 20_000;
+
+/// The counter that each sleeper bumps once. The leader's is 0, and its partners' follow.
+pub const ASLEEP: usize = 63;
+
+#[unsafe(no_mangle)]
+static mut COUNTERS: [u32; ASLEEP + 1] = [0; _];
+static PASSES: AtomicU32 = AtomicU32::new(0);
+static STARTED: AtomicU32 = AtomicU32::new(0);
+
+#[inline(always)]
+fn counter(index: usize) -> *mut u32 {
+    assert!(index <= ASLEEP);
+    (&raw mut COUNTERS).cast::<u32>().wrapping_add(index)
+}
+
+/// Adds one to a volatile counter, and returns the sum.
+#[inline(always)]
+pub fn bump(index: usize) -> u32 {
+    // SAFETY: it is in the array, and only one context at a time uses it.
+    unsafe {
+        let sum = counter(index).read_volatile() + 1;
+        counter(index).write_volatile(sum);
+        sum
+    }
+}
+
+/// Keeps the compiler from merging the operations on either side. It emits nothing.
+#[inline(always)]
+pub fn barrier() {
+    // SAFETY: it is empty.
+    unsafe { core::arch::asm!("", options(nostack, preserves_flags)) };
+}
+
+/// Puts a value in a static, which the compiler must assume that a [`barrier`] changes.
+#[macro_export]
+macro_rules! share {
+    ($type:ty = $value:expr) => {{
+        static CELL: static_cell::StaticCell<$type> = static_cell::StaticCell::new();
+        core::hint::black_box(CELL.init($value))
+    }};
+}
+
+/// Runs `body` for one pass to warm up and one to count, then checks, reports and exits.
+#[macro_export]
+macro_rules! measure {
+    (partners = $partners:expr, sleepers = $sleepers:expr, |$round:ident| $body:expr) => {
+        loop {
+            $crate::pass_begins();
+            while let $round @ ..=$crate::ROUNDS = $crate::bump(0) {
+                $body;
+            }
+            $crate::pass_ends($partners, $sleepers);
+        }
+    };
+}
+
+/// The `message` row: 16 bytes go from memory through a queue to memory.
+#[macro_export]
+macro_rules! measure_message {
+    (sleepers = $sleepers:expr, |$message:ident| $send:expr, $receive:expr) => {{
+        let [sent, received] = $crate::share!([[u32; 4]; 2] = [[1, 2, 3, 0], [0; 4]]);
+        $crate::measure!(partners = 0, sleepers = $sleepers, |round| {
+            sent[3] = round;
+            let $message = *sent;
+            $send;
+            $crate::barrier();
+            *received = $receive;
+            assert!(received[3] == round);
+        })
+    }};
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn pass_begins() {
+    // SAFETY: as in `bump`.
+    (0..ASLEEP).for_each(|index| unsafe { counter(index).write_volatile(0) });
+    STARTED.store(machine::instructions(), Relaxed);
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn pass_ends(partners: usize, sleepers: usize) {
+    let spent = machine::instructions().wrapping_sub(STARTED.load(Relaxed));
+    if PASSES.fetch_add(1, Relaxed) == 0 {
+        return;
+    }
+    // SAFETY: as in `bump`.
+    let count = |index| unsafe { counter(index).read_volatile() };
+    for partner in 1..=partners {
+        assert_eq!(count(partner), ROUNDS, "rounds of partner {partner}");
+    }
+    assert_eq!(count(ASLEEP) as usize, sleepers, "sleepers");
+    println!("{spent} instructions in {ROUNDS} rounds");
+    exit(0)
+}
+
+/// How many times the usual number of tasks to run: the last word of the command line, or 1.
+pub fn load() -> usize {
+    let words = args::<1024>().unwrap();
+    (&words).last().and_then(|word| word.ok()?.parse().ok()).unwrap_or(1)
+}
+
+/// Reports a failed check.
+pub fn fail(info: &core::panic::PanicInfo) -> ! {
+    println!("{info}");
+    exit(1)
+}
+
+/// Where a two-task program puts what it receives. It passes on seeing 0, 1, ... 5.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn consume(value: u32) {
+    let seen = PASSES.fetch_add(1, Relaxed);
+    if value != seen || value == 5 {
+        exit((value != seen).into());
+    }
+}
+
+/// Gives a two-task program its halting panic handler, and records the size of a control block
+/// as a symbol, which takes no room in the image.
+#[macro_export]
+macro_rules! two_task_program {
+    ($(control_block = $type:ty)?) => {
+        $(core::arch::global_asm!(
+            ".globl CONTROL_BLOCK",
+            ".set CONTROL_BLOCK, {}",
+            const size_of::<$type>(),
+        );)?
+
+        #[panic_handler]
+        fn halt(_: &core::panic::PanicInfo) -> ! {
+            loop {}
+        }
+    };
+}
+
+/// Gives a row its panic handler, and the handler of the interrupt that [`machine::pend`] raises.
+#[macro_export]
+macro_rules! row_program {
+    (on_interrupt = $body:expr) => {
+        #[cfg_attr(target_arch = "arm", unsafe(export_name = "DefaultHandler"))]
+        #[cfg_attr(target_arch = "riscv32", unsafe(export_name = "MachineSoft"))]
+        extern "C" fn on_interrupt() {
+            if cfg!(any(row = "interrupt", row = "idle")) {
+                $crate::machine::acknowledge();
+                $crate::bump(1);
+                $body;
+            } else {
+                panic!("an unexpected exception");
+            }
+        }
+
+        #[panic_handler]
+        fn panic(info: &core::panic::PanicInfo) -> ! {
+            $crate::fail(info)
+        }
+    };
+}
