@@ -1,0 +1,201 @@
+//! A few threads, shared by the process, for calls that epoll cannot wait for.
+
+use crate::env::{self, Panic};
+use crate::interruption::shield;
+use crate::remote::wait_for_latch;
+use crate::sched::outside::Latch;
+use crate::sched::{WaitReason, scheduler};
+use core::time::Duration;
+use std::boxed::Box;
+use std::collections::BTreeMap;
+use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+
+const MOST_THREADS: usize = 16;
+/// A thread with nothing to do for this long ends.
+const LINGER: Duration = Duration::from_secs(10);
+
+type Work<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+struct Pool {
+    /// By ticket, so that an interrupted caller can take its job back.
+    queue: BTreeMap<u64, (Work<'static>, Arc<Completion>)>,
+    tickets: u64,
+    threads: usize,
+    idle_threads: usize,
+}
+
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { queue: BTreeMap::new(), tickets: 0, threads: 0, idle_threads: 0 });
+static HAS_WORK: Condvar = Condvar::new();
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Says that a job is over: to a task, and to a thread that can no longer park one.
+struct Completion {
+    for_task: Latch,
+    for_thread: OnceLock<()>,
+}
+
+fn serve() {
+    let mut pool = lock(&POOL);
+    loop {
+        if let Some((_, (work, completion))) = pool.queue.pop_first() {
+            drop(pool);
+            // Only the destructor of an abandoned result can panic here.
+            env::catch(work).unwrap_or_else(env::discard);
+            completion.for_thread.get_or_init(|| ());
+            completion.for_task.raise();
+            pool = lock(&POOL);
+            continue;
+        }
+        pool.idle_threads += 1;
+        pool = HAS_WORK
+            .wait_timeout_while(pool, LINGER, |pool| pool.queue.is_empty())
+            .unwrap_or_else(PoisonError::into_inner)
+            .0;
+        pool.idle_threads -= 1;
+        if pool.queue.is_empty() {
+            pool.threads -= 1;
+            return;
+        }
+    }
+}
+
+/// A job that is queued, running or over.
+struct Job {
+    ticket: u64,
+    completion: Arc<Completion>,
+    /// Whether its caller must stay for it once it has started.
+    borrows: bool,
+}
+
+impl Job {
+    fn submit(work: Work<'static>, borrows: bool) -> io::Result<Self> {
+        let mut pool = lock(&POOL);
+        if pool.queue.len() >= pool.idle_threads && pool.threads < MOST_THREADS {
+            match thread::Builder::new().name("cokern-offload".into()).spawn(serve) {
+                Ok(_) => pool.threads += 1,
+                Err(error) if pool.threads == 0 => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let completion =
+            Arc::new(Completion { for_task: Latch::new(), for_thread: OnceLock::new() });
+        pool.tickets += 1;
+        let ticket = pool.tickets;
+        pool.queue.insert(ticket, (work, completion.clone()));
+        drop(pool);
+        HAS_WORK.notify_one();
+        Ok(Self { ticket, completion, borrows })
+    }
+
+    /// Takes the job back, if it has not started.
+    fn withdraw(&mut self) -> bool {
+        let queued = lock(&POOL).queue.remove(&self.ticket);
+        self.borrows &= queued.is_none();
+        queued.is_some()
+    }
+
+    fn wait(mut self) -> io::Result<()> {
+        let completion = self.completion.clone();
+        let wait = || wait_for_latch(&completion.for_task, WaitReason::Io);
+        match wait() {
+            Err(error) if self.withdraw() || !self.borrows => return Err(error.into()),
+            // If even this fails, `drop` waits.
+            Err(_) => _ = shield(wait),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if self.completion.for_thread.get().is_none() && !self.withdraw() && self.borrows {
+            self.completion.for_thread.wait();
+        }
+    }
+}
+
+/// # Safety
+///
+/// Unless `borrows`, the closure and its result are `'static`.
+unsafe fn call<T: Send>(action: impl FnOnce() -> T + Send, borrows: bool) -> io::Result<T> {
+    if scheduler().try_task().is_none() {
+        return Ok(action());
+    }
+    let outcome = Arc::new(Mutex::new(None::<Result<T, Panic>>));
+    let slot = outcome.clone();
+    let work: Work<'_> = Box::new(move || *lock(&slot) = Some(env::catch(action)));
+    // SAFETY: a job that borrows is withdrawn or over by the time that it has been dropped.
+    let work = unsafe { core::mem::transmute::<Work<'_>, Work<'static>>(work) };
+    Job::submit(work, borrows)?.wait()?;
+    let outcome = lock(&outcome).take().expect("the job is over");
+    Ok(outcome.unwrap_or_else(|panic| env::resume(panic)))
+}
+
+/// Runs `action` on another thread, while the other tasks go on. Its panic becomes the caller's.
+///
+/// Up to 16 threads are started on demand, and further calls wait in line. An interruption takes
+/// `action` out of that line; once started it is waited for, so it may borrow and nothing is lost.
+/// Outside a task it is simply called.
+///
+/// ```
+/// let path = "Cargo.toml";
+/// let text = cokern::run(|| cokern::io::offload(|| std::fs::read_to_string(path))?)?;
+/// assert!(text.contains("cokern"));
+/// # std::io::Result::Ok(())
+/// ```
+pub fn offload<T: Send>(action: impl FnOnce() -> T + Send) -> io::Result<T> {
+    // SAFETY: it is declared to borrow.
+    unsafe { call(action, true) }
+}
+
+/// Like [`offload`], but an interruption always ends the wait at once. If `action` has started, it
+/// runs on and its result is dropped.
+pub fn offload_owned<T: Send + 'static>(
+    action: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    // SAFETY: both are `'static`.
+    unsafe { call(action, false) }
+}
+
+/// A file, or any other reader or writer, each of whose calls goes through [`offload`].
+///
+/// A call costs two thread switches, so move large pieces, as a `BufReader` does.
+#[derive(Debug)]
+pub struct Offloaded<T>(pub T);
+
+impl<T: Read + Send> Read for Offloaded<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        offload(|| self.0.read(buffer))?
+    }
+
+    fn read_vectored(&mut self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        offload(|| self.0.read_vectored(buffers))?
+    }
+}
+
+impl<T: Write + Send> Write for Offloaded<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        offload(|| self.0.write(bytes))?
+    }
+
+    fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        offload(|| self.0.write_vectored(parts))?
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        offload(|| self.0.flush())?
+    }
+}
+
+impl<T: Seek + Send> Seek for Offloaded<T> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        offload(|| self.0.seek(position))?
+    }
+}
