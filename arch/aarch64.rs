@@ -20,12 +20,7 @@ pub struct Context {
 
 impl Context {
     pub const fn new() -> Self {
-        Self {
-            sp: Cell::new(0),
-            pc: Cell::new(0),
-            x19: Cell::new(0),
-            x29: Cell::new(0),
-        }
+        Self { sp: Cell::new(0), pc: Cell::new(0), x19: Cell::new(0), x29: Cell::new(0) }
     }
 
     /// Makes the next switch to this context call `entry(argument)` on the stack below `top`.
@@ -136,12 +131,7 @@ pub fn stack_pointer() -> usize {
 /// A process has no interrupts to mask.
 #[inline(always)]
 pub fn blocking_forbidden() -> usize {
-    const {
-        assert!(
-            cfg!(not(target_os = "none")),
-            "on AArch64, cokern needs Linux"
-        )
-    };
+    const { assert!(cfg!(not(target_os = "none")), "on AArch64, cokern needs Linux") };
     0
 }
 

@@ -250,10 +250,7 @@ pub fn wait_for_interrupt() {
 /// Must be paired with [`leave`] on the same stack.
 #[inline]
 pub unsafe fn enter() {
-    assert!(
-        special!("IPSR") == 0,
-        "an interrupt handler cannot run tasks or coroutines"
-    );
+    assert!(special!("IPSR") == 0, "an interrupt handler cannot run tasks or coroutines");
     if !mcu::descend(on_process_stack()) {
         return;
     }

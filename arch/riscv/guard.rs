@@ -39,11 +39,7 @@ pub unsafe extern "C" fn install(guard: usize) {
     CURRENT.store(guard, Relaxed);
     if HARDWARE.load(Relaxed) {
         // The first task has no guard, and address zero may be memory.
-        let base = if guard == 0 {
-            mcu::handler_guard()
-        } else {
-            guard
-        };
+        let base = if guard == 0 { mcu::handler_guard() } else { guard };
         // SAFETY: only a guard loses access.
         unsafe {
             asm!("csrw pmpaddr0, {}", in(reg) (base | (GUARD / 2 - 1)) >> 2, options(nostack))

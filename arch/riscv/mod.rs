@@ -116,12 +116,7 @@ impl Context {
         unsafe {
             mcu::canary::write(guard);
             let frame = top.cast::<Frame>().sub(1);
-            frame.write(Frame {
-                guard,
-                s0: argument,
-                s1: entry as *const (),
-                next: start,
-            });
+            frame.write(Frame { guard, s0: argument, s1: entry as *const (), next: start });
             self.0.set(frame);
         }
     }

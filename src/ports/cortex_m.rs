@@ -29,11 +29,7 @@ struct Clock {
     cycle: u32,
 }
 
-static mut CLOCK: Clock = Clock {
-    origin: 0,
-    fraction: 0,
-    cycle: 0,
-};
+static mut CLOCK: Clock = Clock { origin: 0, fraction: 0, cycle: 0 };
 
 impl Clock {
     #[inline(always)]
@@ -114,10 +110,7 @@ impl SysTick {
     /// If `hz` is less than a million.
     #[inline(always)]
     pub unsafe fn start(hz: u32) -> Self {
-        assert!(
-            hz >= 1_000_000,
-            "give the core's clock in Hz, at least 1 MHz"
-        );
+        assert!(hz >= 1_000_000, "give the core's clock in Hz, at least 1 MHz");
         let cycle = ((1_000_000 << 32) / u64::from(hz)).min(u32::MAX.into()) as u32;
         // SAFETY: the caller gives us SysTick. Enabling a fault only changes who handles it.
         Clock::with(|clock| unsafe {
@@ -162,10 +155,7 @@ impl SysTick {
     /// It runs with interrupts masked, so no wake is lost before it sleeps; a pending interrupt
     /// still ends `wfi`, and is handled when the hook returns. It may return at any time.
     pub fn with_idle<Idle: Fn(Instant)>(self, hook: Idle) -> SysTick<Idle> {
-        SysTick {
-            rate: self.rate,
-            sleep: hook,
-        }
+        SysTick { rate: self.rate, sleep: hook }
     }
 }
 

@@ -66,11 +66,7 @@ impl MachineTimer {
         set_compare(u64::MAX);
         // SAFETY: passed on.
         unsafe { arch::enable_timer_interrupt() };
-        Self {
-            time,
-            hz: hz.into(),
-            sleep: |_| arch::wait_for_interrupt(),
-        }
+        Self { time, hz: hz.into(), sleep: |_| arch::wait_for_interrupt() }
     }
 
     /// The body of the machine timer's handler.
@@ -93,11 +89,7 @@ impl MachineTimer {
     /// It runs with interrupts masked, so no wake is lost before it sleeps; a pending interrupt
     /// still ends `wfi`, and is handled when the hook returns. It may return at any time.
     pub fn with_idle<Idle: Fn(Instant)>(self, hook: Idle) -> MachineTimer<Idle> {
-        MachineTimer {
-            time: self.time,
-            hz: self.hz,
-            sleep: hook,
-        }
+        MachineTimer { time: self.time, hz: self.hz, sleep: hook }
     }
 }
 
