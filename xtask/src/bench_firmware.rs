@@ -202,6 +202,9 @@ fn print_tables(figures: &Figures) {
         println!("| {title} | {} | {} | {ratio} | {target} |", show(own), cells(row, peers));
     }
 
+    if figures.keys().all(|key| peers.contains(&key.1)) {
+        return;
+    }
     println!(
         "\n| cokern | LTO | ten times the tasks | no LTO | opt-level \"s\" | RISC-V (rv32imac) |"
     );

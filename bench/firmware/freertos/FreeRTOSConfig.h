@@ -24,7 +24,9 @@
 #define configUSE_MUTEXES 1
 #endif
 
-#ifndef ROW_SIZE
+#ifdef ROW_SIZE
+#define configUSE_TASK_NOTIFICATIONS 0
+#else
 /* Lets a wait with no timeout skip the list of sleepers. */
 #define INCLUDE_vTaskSuspend 1
 
@@ -51,4 +53,4 @@ static inline void *copy_words(void *to, const void *from, size_t size) {
 #define EXPORTED __attribute__((used, externally_visible))
 EXPORTED void SVCall(void), PendSV(void), SysTick(void), vTaskSwitchContext(void);
 EXPORTED void freertos_main(void);
-EXPORTED extern struct tskTaskControlBlock *volatile pxCurrentTCB;
+__attribute__((externally_visible)) extern struct tskTaskControlBlock *volatile pxCurrentTCB;

@@ -135,7 +135,7 @@ impl Symbol {
     }
 }
 
-/// Compiles the kernel and one program into one object, with link-time optimisation.
+/// Compiles the kernel and one program as one unit, which optimises it as a whole.
 fn compile_freertos(sh: &Shell, kind: &str, row: &str) -> Result<PathBuf> {
     let metadata = cmd!(sh, "cargo metadata --quiet --format-version=1").read()?;
     let is_wanted = |text: &&str| text.contains("/freertos-next-") && text.ends_with("/Cargo.toml");
@@ -145,12 +145,12 @@ fn compile_freertos(sh: &Shell, kind: &str, row: &str) -> Result<PathBuf> {
     let sources = ["tasks.c", "queue.c", "list.c"].map(|file| kernel.join(file));
     let (level, row) = (if kind == "pair" { "-Os" } else { "-O2" }, row.to_uppercase());
     let object = paths::target_dir().join("freertos.o");
-    let flags = "-mcpu=cortex-m3 -mthumb -g -Wall -Werror -ffunction-sections -fdata-sections
-        -flto -r -flinker-output=nolto-rel -nostdlib -fwhole-program";
+    let program = [port.join("port.c"), format!("freertos/{kind}.c").into()];
+    let files = sources.iter().chain(&program).flat_map(|file| [Path::new("-include"), file]);
     cmd!(sh, "arm-none-eabi-gcc {level} -DROW_{row} -Ifreertos -I{kernel}/include -I{port}")
-        .args(flags.split_whitespace())
-        .args(sources)
-        .args([port.join("port.c"), format!("freertos/{kind}.c").into(), "-o".into()])
+        .args("-mcpu=cortex-m3 -mthumb -g -Wall -Werror -fwhole-program -fdata-sections".split(' '))
+        .args(files)
+        .args(["-c", "-xc", "/dev/null", "-o"])
         .arg(&object)
         .quiet()
         .run()?;

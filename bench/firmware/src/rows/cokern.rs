@@ -3,7 +3,7 @@
 #![no_main]
 
 use cokern::sync::{Channel, Mutex, Semaphore};
-use cokern::{Duration, remote::Signal, sleep, timeout, yield_now};
+use cokern::{Duration, Result, remote::Signal, sleep, timeout, yield_now};
 use harness::*;
 
 cokern::stack_pool!(STACKS, count = 10 * SLEEPERS + 2, size = 2048);
@@ -27,8 +27,8 @@ fn main() -> ! {
     unreachable!("the leader exits");
 }
 
-fn spawn(body: impl FnOnce() + 'static) {
-    cokern::spawn(&STACKS, body).unwrap().detach();
+fn spawn(body: impl FnOnce() -> Result<()> + 'static) {
+    cokern::spawn(&STACKS, || body().unwrap()).unwrap().detach();
 }
 
 fn start_tasks() {
@@ -41,7 +41,7 @@ fn start_tasks() {
     for index in 0..sleepers {
         spawn(move || {
             bump(ASLEEP);
-            sleep(Duration::from_millis(SLEEP_MILLIS + index as u64)).unwrap();
+            sleep(Duration::from_millis(SLEEP_MILLIS + index as u64))?;
             unreachable!("a sleeper woke");
         });
     }
@@ -63,15 +63,15 @@ fn start_tasks() {
             measure!(partners = 1, sleepers = sleepers, |_round| {
                 ping.release();
                 if cfg!(row = "timeout") {
-                    timeout(Duration::from_millis(TIMEOUT_MILLIS), || pong.acquire()).unwrap();
+                    timeout(Duration::from_millis(TIMEOUT_MILLIS), || pong.acquire())?;
                 } else {
-                    pong.acquire().unwrap();
+                    pong.acquire()?;
                 }
             })
         });
         spawn(move || {
             loop {
-                ping.acquire().unwrap();
+                ping.acquire()?;
                 bump(1);
                 pong.release();
             }
@@ -80,25 +80,21 @@ fn start_tasks() {
         let [there, back] = &*share!([Channel<u32, 4>; 2] = [const { Channel::new() }; 2]);
         spawn(move || {
             measure!(partners = 1, sleepers = sleepers, |round| {
-                there.send(round).unwrap();
-                assert!(back.recv().unwrap() == round);
+                there.send(round)?;
+                assert!(back.recv()? == round);
             })
         });
         spawn(move || {
             loop {
-                let value = there.recv().unwrap();
+                let value = there.recv()?;
                 bump(1);
-                back.send(value).unwrap();
+                back.send(value)?;
             }
         });
     } else if cfg!(row = "message") {
         let queue = &*share!(Channel<[u32; 4], 4> = Channel::new());
         spawn(move || {
-            measure_message!(
-                sleepers = sleepers,
-                |message| queue.send(message).unwrap(),
-                queue.recv().unwrap()
-            )
+            measure_message!(sleepers = sleepers, |message| queue.send(message)?, queue.recv()?)
         });
     } else if cfg!(row = "semaphore") {
         let semaphore = &*share!(Semaphore = Semaphore::new(1));
@@ -106,7 +102,7 @@ fn start_tasks() {
             assert!(semaphore.try_acquire() && !semaphore.try_acquire());
             semaphore.release();
             measure!(partners = 0, sleepers = sleepers, |_round| {
-                semaphore.acquire().unwrap();
+                semaphore.acquire()?;
                 barrier();
                 semaphore.release();
                 barrier();
@@ -117,14 +113,14 @@ fn start_tasks() {
         spawn(move || {
             assert!(mutex.try_lock().is_ok_and(|_held| mutex.try_lock().is_err()));
             measure!(partners = 0, sleepers = sleepers, |_round| {
-                let guard = mutex.lock().unwrap();
+                let guard = mutex.lock()?;
                 barrier();
                 drop(guard);
                 barrier();
             })
         });
     } else if cfg!(any(row = "interrupt", row = "idle")) {
-        spawn(move || measure!(partners = 1, sleepers = sleepers, |_round| RAISED.wait().unwrap()));
+        spawn(move || measure!(partners = 1, sleepers = sleepers, |_round| RAISED.wait()?));
         if cfg!(row = "interrupt") {
             spawn(|| {
                 loop {
