@@ -143,7 +143,7 @@ fn compile_freertos(sh: &Shell, kind: &str, row: &str) -> Result<PathBuf> {
     let kernel = Path::new(manifest).with_file_name("FreeRTOS-Kernel");
     let port = kernel.join("portable/GCC/ARM_CM3");
     let sources = ["tasks.c", "queue.c", "list.c"].map(|file| kernel.join(file));
-    let (level, row) = (if kind == "pair" { "-Os" } else { "-O2" }, row.to_uppercase());
+    let (level, row) = (if kind == "pair" { "-Os" } else { "-O3" }, row.to_uppercase());
     let object = paths::target_dir().join("freertos.o");
     let program = [port.join("port.c"), format!("freertos/{kind}.c").into()];
     let files = sources.iter().chain(&program).flat_map(|file| [Path::new("-include"), file]);
