@@ -88,21 +88,23 @@ impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
                     self.place(timer);
                 }
             }
-            let first = self.first_slot().map(|slot| (slot, self.earliest_in(slot)));
-            match first {
-                Some((slot, earliest)) if self.start_of(slot) <= now => {
-                    self.base.set(earliest.min(now));
-                    // Through `fresh`, so that `fire` can still cancel those that are waiting.
-                    while let Some(timer) = self.slots[slot % SLOTS].pop_front() {
-                        // SAFETY: the timer is armed, and has just left its list.
-                        unsafe { self.arm(timer) };
-                    }
-                }
-                _ => {
-                    self.base.set(now);
-                    return first.map(|(_, earliest)| Instant::from_micros(earliest));
-                }
+            let Some(slot) = self.first_slot() else {
+                self.base.set(now);
+                return None;
+            };
+            let start = self.start_of(slot);
+            if start > now {
+                self.base.set(now);
+                return Some(Instant::from_micros(self.earliest_in(slot).unwrap_or(start)));
             }
+            // Through `fresh`, so that `fire` can still cancel those that are waiting.
+            let mut earliest = now;
+            while let Some(timer) = self.slots[slot % SLOTS].pop_front() {
+                earliest = earliest.min(timer.deadline().as_micros());
+                // SAFETY: the timer is armed, and has just left its list.
+                unsafe { self.arm(timer) };
+            }
+            self.base.set(earliest);
         }
     }
 
@@ -144,17 +146,17 @@ impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
         (self.base.get() & !((unit << DIGIT_BITS) - 1)) + digit * unit
     }
 
-    /// Exact for a few timers, so that a lone sleeper costs one alarm; a lower bound for a crowd.
-    fn earliest_in(&self, slot: usize) -> u64 {
+    /// Spares a lone sleeper an alarm for each level. A crowd would take too long to read.
+    fn earliest_in(&self, slot: usize) -> Option<u64> {
         let mut earliest = u64::MAX;
         // SAFETY: nothing is removed meanwhile.
         for (seen, timer) in unsafe { self.slots[slot % SLOTS].iter() }.enumerate() {
             if seen == SCAN_LIMIT {
-                return self.start_of(slot);
+                return None;
             }
             earliest = earliest.min(timer.deadline().as_micros());
         }
-        earliest
+        Some(earliest)
     }
 }
 

@@ -19,7 +19,7 @@ impl Scheduler {
     ///
     /// Joins are spared while anything else can fail, so that they return their tasks' results.
     #[cold]
-    pub(super) fn break_deadlock(&self) {
+    pub fn break_deadlock(&self) {
         // SAFETY: no task runs meanwhile.
         let tasks = || unsafe { self.tasks() };
         report!("cokern: deadlock, no task can run again");

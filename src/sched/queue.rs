@@ -133,7 +133,6 @@ impl<P> WaitQueue<P> {
         }
     }
 
-    #[cfg(not(feature = "std"))]
     #[inline(always)]
     pub(super) fn records(&self) -> &List<Waiter> {
         &self.waiters

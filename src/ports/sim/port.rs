@@ -170,11 +170,14 @@ unsafe impl Port for Simulation {
     fn idle(&self, deadline: Instant) {
         self.busy_switches.set(0);
         let has_future = deadline.min(self.next_interrupt()).min(self.limit.get()) != Instant::MAX;
-        if has_future || !scheduler().has_remote_waits() {
+        if has_future {
             self.advance(Instant::MAX);
-        } else {
+        } else if scheduler().has_remote_waits() {
             // Only a real thread can wake a task now.
             thread::park();
+        } else {
+            // What is left sleeps for ever, or waits for a stack that no other thread can free.
+            scheduler().break_deadlock();
         }
     }
 

@@ -8,7 +8,7 @@ mod latch;
 pub use latch::{Latch, Listener};
 
 use super::task::Task;
-use super::{Scheduler, scheduler};
+use super::{Scheduler, WaitReason, scheduler};
 use crate::env::{self, Lock};
 use crate::list::Linked;
 use crate::time::Instant;
@@ -137,8 +137,11 @@ impl Scheduler {
         self.outside.inbox.has_mail()
     }
 
+    /// Whether a task waits for anything outside this scheduler but a stack.
     pub fn has_remote_waits(&self) -> bool {
-        !self.remote_waits.is_empty()
+        // SAFETY: nothing is removed meanwhile.
+        unsafe { self.remote_waits.records().iter() }
+            .any(|waiter| waiter.reason() != Some(WaitReason::Stack))
     }
 
     /// From now on, chooses among the ready tasks of a priority at random.

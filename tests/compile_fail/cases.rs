@@ -1,0 +1,79 @@
+//! Programs that would be unsound. See `main.rs`.
+#![allow(unused)]
+
+use cokern::sync::*;
+use cokern::*;
+use std::cell::Cell;
+use std::rc::Rc;
+
+stack_pool!(STACKS, count = 1, size = 4096);
+
+fn send<T: Send>() {}
+fn sync<T: Sync>() {}
+
+fn nothing_of_a_scheduler_leaves_its_thread() {
+    send::<JoinHandle<u8>>(); //~ E0277
+    sync::<JoinHandle<u8>>(); //~ E0277
+    send::<Builder>(); //~ E0277
+    send::<Coroutine<'static, (), (), ()>>(); //~ E0277
+    sync::<Suspender<(), ()>>(); //~ E0277
+    sync::<Scope<'static, 'static>>(); //~ E0277
+    send::<Mutex<u8>>(); //~ E0277
+    sync::<Mutex<u8>>(); //~ E0277
+    send::<MutexGuard<'static, u8>>(); //~ E0277
+    send::<RwLock<u8>>(); //~ E0277
+    send::<RwLockReadGuard<'static, u8>>(); //~ E0277
+    send::<Condvar>(); //~ E0277
+    send::<Semaphore>(); //~ E0277
+    send::<EventFlags>(); //~ E0277
+    send::<Barrier>(); //~ E0277
+    send::<Channel<u8, 1>>(); //~ E0277
+    sync::<Channel<u8, 1>>(); //~ E0277
+    sync::<remote::Channel<Rc<u8>, 1>>(); //~ E0277
+}
+
+fn a_spawned_task_cannot_borrow(local: u8) {
+    spawn(&STACKS, || local + 1); //~ E0373
+}
+
+fn an_owned_coroutine_cannot_borrow(local: u8) {
+    Coroutine::new(&STACKS, |_: &Suspender<(), ()>, ()| local + 1); //~ E0373
+}
+
+fn a_child_cannot_borrow_from_the_body() -> Result<()> {
+    scope(|tasks| {
+        let local = Cell::new(0);
+        tasks.spawn(&STACKS, || Ok(local.set(1))) //~ E0373
+    })
+}
+
+fn a_scope_cannot_escape() {
+    scope(|tasks: &Scope| Ok(tasks)); //~ lifetime
+}
+
+fn a_suspender_cannot_escape() {
+    Coroutine::new(&STACKS, |out: &Suspender<(), ()>, ()| out); //~ lifetime
+}
+
+fn a_borrowing_coroutine_cannot_be_swapped_out(local: u8, owned: Coroutine<'static, (), (), u8>) {
+    let body = |_: &Suspender<(), ()>, ()| local + 1; //~ E0373
+    Coroutine::scoped(&STACKS, body, |lent| std::mem::forget(std::mem::replace(lent, owned)));
+}
+
+fn a_task_local_cannot_escape(key: &'static TaskLocal<u8>) {
+    key.with(|value| value); //~ lifetime
+}
+
+fn a_channel_is_invariant<'a>(channel: &'a Channel<&'static u8, 1>) -> &'a Channel<&'a u8, 1> {
+    channel //~ lifetime
+}
+
+fn a_guard_is_invariant<'a>(guard: MutexGuard<'a, &'static u8>) -> MutexGuard<'a, &'a u8> {
+    guard //~ lifetime
+}
+
+fn a_coroutines_input_is_invariant<'a, 'b>(
+    long: Coroutine<'b, &'static u8, (), ()>,
+) -> Coroutine<'b, &'a u8, (), ()> {
+    long //~ lifetime
+}
