@@ -19,6 +19,24 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "arm", path = "cortex_m/mod.rs")]
 #[cfg_attr(any(target_arch = "riscv32", target_arch = "riscv64"), path = "riscv/mod.rs")]
+#[cfg_attr(feature = "asan", allow(unused_imports))]
 mod cpu;
 
 pub use cpu::*;
+
+#[cfg(feature = "std")]
+#[cfg_attr(target_arch = "x86_64", path = "valgrind/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "valgrind/aarch64.rs")]
+mod valgrind;
+#[cfg(feature = "std")]
+pub use valgrind::ask_valgrind;
+
+#[cfg(feature = "asan")]
+mod asan;
+#[cfg(feature = "asan")]
+pub use asan::{Context, abandon_stack, call_below, resume, suspend, switch};
+
+/// Says that the next switch leaves the running stack for good.
+#[cfg(not(feature = "asan"))]
+#[inline(always)]
+pub fn abandon_stack() {}

@@ -3,7 +3,7 @@
 use crate::arch::{self, Context};
 use crate::env::{self, Panic};
 use crate::error::{Error, Result};
-use crate::pool::{Slot, StackPool};
+use crate::pool::{Slot, StackPool, watch};
 use crate::sched::scheduler;
 use crate::stack::Stack;
 use core::cell::{Cell, UnsafeCell};
@@ -152,6 +152,7 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
         pool: &'static StackPool,
         body: F,
     ) -> Result<Self> {
+        watch::thread();
         let slot = pool.take()?;
         let mut stack = slot.stack();
         let places = stack
@@ -276,6 +277,7 @@ where
         });
         shared.outcome.get().write(MaybeUninit::new(outcome));
         suspender.state.set(State::Ended);
+        arch::abandon_stack();
         arch::suspend(&suspender.inside, &suspender.outside);
         core::hint::unreachable_unchecked()
     }

@@ -80,7 +80,7 @@ pub use core::time::Duration;
 pub use coroutine::{Coroutine, Step, Suspender};
 pub use error::{Error, Result, SendError};
 pub use future::block_on;
-pub use inspect::{TaskInfo, TaskState, current, tasks};
+pub use inspect::{TaskInfo, TaskState, Tasks, current, tasks};
 pub use interruption::{checkpoint, poll_until, shield, timeout, yield_now};
 pub use local::TaskLocal;
 pub use pool::StackPool;

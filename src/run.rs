@@ -1,5 +1,6 @@
 //! Starting the kernel.
 
+use crate::pool::watch;
 use crate::port_trait::Port;
 use crate::ready::WakePolicy;
 use crate::sched::scheduler;
@@ -14,6 +15,7 @@ use crate::sched::scheduler;
 /// If a scheduler is already running on this thread, or without `std`, anywhere.
 #[inline(always)]
 pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
+    watch::thread();
     scheduler().run(port, body)
 }
 

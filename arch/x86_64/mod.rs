@@ -98,8 +98,9 @@ routine!(
 
 //   caller's stack               parked stack
 //   | return address |           | its frames     | <- [rdi]
-//   | rbp            | <- rbp    | red zone, 128  |
-//                                | return address | <- rsp, as the function sees it
+//   | rbp            | <- rbp    | return address | <- rsp, as the function sees it
+//
+// There is no red zone to skip: `switch` is not `nostack`, so the compiler keeps nothing there.
 routine!(
     "call_below",
     ".cfi_signal_frame", // tells debuggers that the caller may be at a lower address
@@ -108,8 +109,7 @@ routine!(
     ".cfi_offset rbp, -16",
     "mov rbp, rsp",
     ".cfi_def_cfa_register rbp",
-    "mov rax, [rdi]",
-    "lea rsp, [rax - 128]",
+    "mov rsp, [rdi]",
     "mov rdi, rdx",
     "call rsi",
     "leave",

@@ -7,8 +7,9 @@ use std::sync::{Mutex, PoisonError};
 
 mod memory;
 mod panics;
+pub mod valgrind;
 
-pub use memory::{install_guard, map};
+pub use memory::{install_guard, map, unmap};
 pub use panics::{Panic, catch, discard, is_unwinding, resume};
 
 /// The kernel guards stacks by itself here.

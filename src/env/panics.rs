@@ -1,6 +1,6 @@
 //! Panics that stay in their task.
 
-use super::memory;
+use super::{memory, valgrind};
 use crate::arch::{self, Context, GUARD};
 use core::any::Any;
 use std::boxed::Box;
@@ -56,7 +56,9 @@ fn on_new_stack(mut action: &dyn Fn()) {
         let _ = memory::install_guard(memory);
         let (limit, top) = (memory.add(GUARD), memory.add(HOOK_STACK));
         context.prepare(limit, top, never_entered, core::ptr::null());
+        let number = valgrind::register_stack(limit.addr()..top.addr());
         arch::call_below(&context, call, (&raw mut action).cast());
+        valgrind::deregister_stack(number);
         memory::unmap(memory, HOOK_STACK);
     }
 }

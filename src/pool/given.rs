@@ -6,7 +6,7 @@
 //! | header | slots ... | padding | guard | stack | guard | stack | ...
 //! ```
 
-use super::{PoolState, Slot, Source, StackPool};
+use super::{PoolState, Slot, Source, StackPool, marks};
 use crate::arch::GUARD;
 use crate::error::{Error, Result};
 use crate::stack::stride;
@@ -64,6 +64,18 @@ impl StackPool {
     /// Makes a pool of as many stacks of `size` bytes as fit in `memory`, which it keeps for ever.
     /// Fails with `NoMemory` if not one does.
     pub fn from_memory(
+        name: &'static str,
+        memory: &'static mut [MaybeUninit<u8>],
+        size: usize,
+    ) -> Result<&'static Self> {
+        let pool = Self::from_zeros(name, memory, size)?;
+        // SAFETY: these are the pool's stacks, and none has been taken.
+        unsafe { marks::clear(pool.memory..pool.memory.add(pool.count * stride(size))) };
+        Ok(pool)
+    }
+
+    /// High-water marks are right only if the memory is all zero.
+    pub(super) fn from_zeros(
         name: &'static str,
         memory: &'static mut [MaybeUninit<u8>],
         size: usize,

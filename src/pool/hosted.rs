@@ -22,7 +22,7 @@ impl StackPool {
         let length = Self::memory_needed(count, size);
         // SAFETY: the mapping is new, and is never unmapped.
         let memory = unsafe { slice::from_raw_parts_mut(env::map(length)?.cast(), length) };
-        Self::from_memory(name, memory, size)
+        Self::from_zeros(name, memory, size)
     }
 }
 

@@ -8,9 +8,13 @@ mod given;
 #[cfg_attr(feature = "std", path = "hosted.rs")]
 #[cfg_attr(not(feature = "std"), path = "bare.rs")]
 pub(crate) mod host;
+mod marks;
 mod overflow;
 mod slot;
 mod statics;
+#[cfg_attr(feature = "std", path = "watch/hosted.rs")]
+#[cfg_attr(not(feature = "std"), path = "watch/bare.rs")]
+pub(crate) mod watch;
 
 pub use overflow::{Overflow, overflow_at, overflowed};
 pub(crate) use slot::Phase;
@@ -76,6 +80,7 @@ pub struct PoolState {
     /// Chains of the slots made and of the pools used, for reports. They only grow.
     newest_slot: AtomicPtr<Slot>,
     older_pool: AtomicPtr<StackPool>,
+    cleared: marks::Cleared,
 }
 
 static NEWEST_POOL: AtomicPtr<StackPool> = AtomicPtr::new(ptr::null_mut());
@@ -90,6 +95,7 @@ impl PoolState {
             made: Lock::new(Cell::new(0)),
             newest_slot: AtomicPtr::new(ptr::null_mut()),
             older_pool: AtomicPtr::new(ptr::null_mut()),
+            cleared: marks::Cleared::new(),
         }
     }
 
@@ -164,6 +170,8 @@ impl StackPool {
             None => self.take_from_source()?,
         };
         slot.set_taken(true);
+        // SAFETY: the slot is ours, and its stack is not in use yet.
+        unsafe { slot.renew() };
         Ok(slot)
     }
 
@@ -183,6 +191,7 @@ impl StackPool {
             // SAFETY: this stack has not been used, nor has its index.
             let slot = unsafe {
                 env::install_guard(stack.guard())?;
+                watch::new_stack(stack);
                 self.source.create(index, Slot::new(self, stack, self.slots().next()))
             };
             made.set(index + 1);

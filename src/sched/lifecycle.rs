@@ -62,6 +62,7 @@ impl Scheduler {
             self.enqueue(first, false);
             self.ready.open_at(first);
         }
+        self.trace_run(first);
         first
     }
 
@@ -81,6 +82,7 @@ impl Scheduler {
             self.ready.close(first.priority.get(), None);
             self.dismiss(first);
         }
+        self.trace_flush();
         self.ready.set_policy(WakePolicy::Back);
         self.set_alarm(Instant::MAX);
         self.set_current(ptr::null());
@@ -101,10 +103,12 @@ impl Scheduler {
         task.home.set(Some(self));
         // SAFETY: the control block holds no live task, and is never freed.
         unsafe { self.roster.push_back(task) };
+        self.trace_spawn(task);
     }
 
     #[inline]
     unsafe fn dismiss(&self, task: &Task) {
+        self.trace_exit(task);
         task.home.set(None::<&Self>);
         // SAFETY: a live task is in the roster.
         unsafe { self.roster.remove(task) };
@@ -170,7 +174,9 @@ impl Scheduler {
     /// Leaves a stack for good.
     #[inline(always)]
     pub unsafe fn leave(&self, next: &Task) -> ! {
+        self.trace_run(next);
         self.set_current(next);
+        arch::abandon_stack();
         // SAFETY: `next` has been chosen, and nobody can switch back to a context that is lost.
         unsafe {
             arch::switch(&Context::new(), &next.context);

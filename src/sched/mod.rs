@@ -12,6 +12,9 @@ mod region;
 mod switch;
 mod task;
 mod timers;
+#[cfg_attr(feature = "trace", path = "trace/on.rs")]
+#[cfg_attr(not(feature = "trace"), path = "trace/off.rs")]
+mod trace;
 mod wait;
 
 pub use queue::WaitQueue;
@@ -51,6 +54,7 @@ pub struct Scheduler {
     alarm: Cell<Instant>,
     wheel: NativeWheel<Waiter>,
     pub outside: outside::Outside,
+    recorder: trace::Recorder,
 }
 
 env::per_scheduler!(pub fn scheduler() -> Scheduler = Scheduler::new());
@@ -70,6 +74,7 @@ impl Scheduler {
             alarm: Cell::new(Instant::ZERO),
             wheel: NativeWheel::new(),
             outside: outside::Outside::new(),
+            recorder: trace::Recorder::new(),
         }
     }
 

@@ -15,6 +15,7 @@ impl Scheduler {
     /// Goes from the running task to `next`, whose ring is open at it. They may be the same.
     #[inline(always)]
     pub(super) unsafe fn switch(&self, task: &Task, next: &Task) {
+        self.trace_run(next);
         self.set_current(next);
         // SAFETY: a task that is not running has saved its context, or has been prepared.
         unsafe { arch::switch(&task.context, &next.context) };
@@ -90,6 +91,7 @@ impl Scheduler {
             return;
         }
         if has_timers || !self.remote_waits.is_empty() || self.port_expects_events() {
+            self.trace_flush();
             self.sleep(self.alarm.get());
         } else {
             self.break_deadlock();

@@ -2,6 +2,7 @@
 
 use super::outside::Latch;
 use super::region::Region;
+use super::trace::Turns;
 use super::wait::Waiter;
 use crate::arch::Context;
 use crate::env::Home;
@@ -67,6 +68,7 @@ pub struct Task {
     pub id: Cell<TaskId>,
     pub name: Cell<&'static str>,
     pub birth: Cell<Instant>,
+    pub(super) turns: Turns,
 }
 
 #[cfg(all(target_pointer_width = "32", not(feature = "trace")))]
@@ -90,6 +92,7 @@ impl Task {
             id: Cell::new(TaskId(0)),
             name: Cell::new(""),
             birth: Cell::new(Instant::ZERO),
+            turns: Turns::new(),
         }
     }
 

@@ -212,6 +212,7 @@ impl Scheduler {
                 && let Some(next) = Linked::<()>::unlink(task)
             {
                 task.wait.set(Some(waiter.into()));
+                self.trace_wait(task);
                 next
             } else {
                 self.park_slowly(waiter, true)
@@ -266,6 +267,7 @@ impl Scheduler {
                 return self.choose_after(task, Some(Linked::<()>::next(task)));
             }
             task.wait.set(Some(waiter.into()));
+            self.trace_wait(task);
             match Linked::<()>::unlink(task) {
                 Some(next) if calm => next,
                 next => self.choose_after(task, next),
@@ -297,6 +299,7 @@ impl Scheduler {
                 winner.withdraw_siblings();
             }
             winner.task().wait.set(None);
+            self.trace_wake(winner.task());
             self.make_ready(winner.task());
         }
     }

@@ -1,0 +1,172 @@
+//! What the tasks are doing.
+
+mod text;
+
+use crate::pool::{Slot, StackPool};
+use crate::ready::{Priority, Runnable};
+use crate::sched::{Task, TaskId, WaitReason, scheduler};
+use crate::spawn::JoinHandle;
+use crate::time::Instant;
+use core::ptr;
+use core::time::Duration;
+
+/// What a task is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum TaskState {
+    /// It has the processor.
+    Running,
+    /// It is in the ready queue.
+    Ready,
+    /// It is parked.
+    Waiting(WaitReason),
+    /// It has ended, and its handle holds the result.
+    Finished,
+}
+
+/// A task, as it was when asked. `Display` and defmt show all of it on one line.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct TaskInfo {
+    /// Its id.
+    pub id: TaskId,
+    /// Its name. The first task's is `main`.
+    pub name: &'static str,
+    /// The priority that it runs at, which a `Mutex` may have raised.
+    pub priority: Priority,
+    /// What it is doing.
+    pub state: TaskState,
+    /// When it was spawned. On Linux this may be a few milliseconds early.
+    pub birth: Instant,
+    /// How long it has had the processor, in all.
+    #[cfg(feature = "trace")]
+    pub total_time: Duration,
+    /// The longest that it has kept the processor from the other tasks.
+    #[cfg(feature = "trace")]
+    pub longest_turn: Duration,
+    stack: Option<StackOf>,
+}
+
+/// The part of a slot that never changes.
+#[derive(Clone, Copy)]
+struct StackOf(&'static Slot);
+
+// SAFETY: only the slot's pool and the bounds of its stack are read.
+unsafe impl Send for StackOf {}
+// SAFETY: as above.
+unsafe impl Sync for StackOf {}
+
+impl core::fmt::Debug for StackOf {
+    fn fmt(&self, formatter: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.0.pool.name().fmt(formatter)
+    }
+}
+
+impl TaskInfo {
+    #[inline]
+    fn of(task: &Task) -> Self {
+        let scheduler = scheduler();
+        let is_live = task.home.is(scheduler);
+        let state = match task.waiter().and_then(|waiter| waiter.reason()) {
+            Some(reason) => TaskState::Waiting(reason),
+            None if !is_live => TaskState::Finished,
+            None if scheduler.current().is_some_and(|current| ptr::eq(current, task)) => {
+                TaskState::Running
+            }
+            None => TaskState::Ready,
+        };
+        // SAFETY: no task ends meanwhile.
+        let first = is_live.then(|| unsafe { scheduler.tasks() }.next()).flatten();
+        let is_first = first.is_some_and(|first| ptr::eq(first, task));
+        #[cfg(feature = "trace")]
+        let (total_time, longest_turn) = scheduler.turns_of(task);
+        Self {
+            id: task.id.get(),
+            name: task.name.get(),
+            priority: task.priority(),
+            state,
+            birth: task.birth.get(),
+            #[cfg(feature = "trace")]
+            total_time,
+            #[cfg(feature = "trace")]
+            longest_turn,
+            // SAFETY: every task but the first is in a slot.
+            stack: (!is_first).then(|| StackOf(unsafe { Slot::of(task) })),
+        }
+    }
+
+    /// How long ago it was spawned. Outside the run there is no clock, and this is zero.
+    pub fn age(&self) -> Duration {
+        match scheduler().current() {
+            Some(_) => scheduler().now() - self.birth,
+            None => Duration::ZERO,
+        }
+    }
+
+    /// The pool that its stack is from. The first task has none: it runs on its caller's stack.
+    pub fn pool(&self) -> Option<&'static StackPool> {
+        self.stack.map(|stack| stack.0.pool)
+    }
+
+    /// Measures the most bytes that have been in use on its stack, if that is from a pool.
+    ///
+    /// With the `trace` feature, a stack is cleared for each task. Without it, an earlier task on
+    /// the same stack may have set the mark.
+    pub fn stack_used(&self) -> Option<usize> {
+        self.stack.map(|stack| stack.0.stack_used())
+    }
+}
+
+impl<T> JoinHandle<T> {
+    /// The task, as it is now.
+    pub fn info(&self) -> TaskInfo {
+        TaskInfo::of(self.task())
+    }
+}
+
+/// The calling task, or `None` if the caller is not a task that may block.
+#[inline]
+pub fn current() -> Option<TaskInfo> {
+    scheduler().try_task().map(TaskInfo::of)
+}
+
+/// This scheduler's live tasks, oldest first. The caller may block between items: a task that ends
+/// meanwhile is left out, and one that starts is included. Outside a task there are none.
+///
+/// ```
+/// cokern::run(|| println!("{}", cokern::tasks()));
+/// ```
+pub fn tasks() -> Tasks {
+    Tasks { is_in_task: scheduler().try_task().is_some(), last: None }
+}
+
+/// The iterator of [`tasks`]. `Display` shows it as a table, and defmt as a line for each task.
+#[derive(Clone)]
+pub struct Tasks {
+    /// Asked once, since defmt masks interrupts while it formats. The type is not `Send`, so it
+    /// cannot get to a handler.
+    is_in_task: bool,
+    last: Option<(&'static Task, TaskId)>,
+}
+
+impl Iterator for Tasks {
+    type Item = TaskInfo;
+
+    fn next(&mut self) -> Option<TaskInfo> {
+        if !self.is_in_task {
+            return None;
+        }
+        let (scheduler, last) = (scheduler(), self.last);
+        // SAFETY: the first arm has a live task, and none ends during the search.
+        let task = unsafe {
+            match last {
+                Some((task, id)) if task.home.is(scheduler) && task.id.get() == id => {
+                    scheduler.task_after(task)
+                }
+                _ => scheduler.tasks().find(|task| last.is_none_or(|(_, id)| task.id.get() > id)),
+            }
+        }?;
+        self.last = Some((task, task.id.get()));
+        Some(TaskInfo::of(task))
+    }
+}

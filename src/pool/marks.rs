@@ -1,0 +1,88 @@
+//! High-water marks.
+//!
+//! A stack starts as zeros, so its mark is its lowest word that is not zero. Nothing is painted,
+//! and a program that never asks pays nothing.
+
+use super::{Slot, StackPool, host, watch};
+use core::ops::{ControlFlow, Range};
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+use portable_atomic::AtomicUsize;
+
+const WORD: usize = size_of::<usize>();
+
+/// Whether a stack is cleared for each new user, so that a mark belongs to one task.
+const RENEWS: bool = cfg!(feature = "trace");
+
+/// The highest of a pool's marks that have been cleared. If none ever is, it takes no room.
+pub struct Cleared([AtomicUsize; RENEWS as usize]);
+
+impl Cleared {
+    pub const fn new() -> Self {
+        Self([const { AtomicUsize::new(0) }; RENEWS as usize])
+    }
+}
+
+/// The lowest word of `words` that is not zero. They must be readable for ever.
+unsafe fn lowest_written(words: Range<usize>) -> Option<usize> {
+    // SAFETY: as the caller promises. The words may be dead frames, or changing on another
+    // thread, so they are read as a device's would be, and serve only for a number in a report.
+    let read = |address| unsafe { ptr::with_exposed_provenance::<usize>(address).read_volatile() };
+    let mut address = words.start;
+    while address < words.end && read(address) == 0 {
+        address += WORD;
+    }
+    (address < words.end).then_some(address)
+}
+
+/// Zeroes aligned memory that nothing is using.
+pub unsafe fn clear(memory: Range<*mut u8>) {
+    let _ = watch::visit_touched(memory.start.expose_provenance()..memory.end.addr(), |part| {
+        // SAFETY: the memory is the caller's.
+        unsafe {
+            if let Some(lowest) = lowest_written(part.clone()) {
+                memory.start.with_addr(lowest).write_bytes(0, part.end - lowest);
+            }
+        }
+        ControlFlow::<()>::Continue(())
+    });
+}
+
+impl Slot {
+    /// The most of its stack that has been in use, in bytes. Any context may ask.
+    pub(crate) fn stack_used(&self) -> usize {
+        let stack = self.stack();
+        let (limit, top) = (stack.limit.expose_provenance(), stack.top.addr());
+        // SAFETY: stacks are never freed.
+        let lowest =
+            watch::visit_touched(limit..top, |part| match unsafe { lowest_written(part) } {
+                Some(address) => ControlFlow::Break(address),
+                None => ControlFlow::Continue(()),
+            });
+        top - lowest.break_value().unwrap_or(top)
+    }
+
+    /// Readies the stack for whoever has just taken the slot.
+    #[inline(always)]
+    pub(super) unsafe fn renew(&self) {
+        if let Some(cleared) = self.pool.state.cleared.0.first() {
+            let (stack, used) = (self.stack(), self.stack_used());
+            cleared.fetch_max(used, Relaxed);
+            // SAFETY: the caller has not begun to use the stack.
+            unsafe { clear(stack.top.sub(used)..stack.top) };
+        }
+        watch::reused_stack(|| self.stack());
+    }
+}
+
+impl StackPool {
+    /// The most bytes that have ever been in use on any one of its stacks.
+    ///
+    /// It reads each stack that has been used, but on Linux no page that has not been touched.
+    pub fn stack_used(&'static self) -> usize {
+        let pool = host::stand_in(self);
+        let present = pool.slots().map(Slot::stack_used);
+        let cleared = pool.state.cleared.0.iter().map(|mark| mark.load(Relaxed));
+        present.chain(cleared).max().unwrap_or(0)
+    }
+}
