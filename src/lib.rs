@@ -75,6 +75,9 @@ mod scope;
 pub mod port;
 pub mod ports;
 
+#[cfg(feature = "std")]
+pub mod io;
+
 pub use clock::{Ticker, sleep, sleep_until};
 pub use core::time::Duration;
 pub use coroutine::{Coroutine, Step, Suspender};

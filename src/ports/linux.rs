@@ -1,14 +1,16 @@
 //! The Linux port: the monotonic clock, and sleep in epoll.
 
+pub mod reactor;
+
 use crate::port_trait::Port;
 use crate::run::run_on;
 use crate::sched::outside::host_clock;
 use crate::time::Instant;
 use core::cell::Cell;
-use core::mem::MaybeUninit;
 use core::task::Waker;
 use core::time::Duration;
-use rustix::event::{EventfdFlags, epoll, eventfd};
+use reactor::Reactor;
+use rustix::event::{EventfdFlags, eventfd};
 use rustix::fd::OwnedFd;
 use rustix::time::{
     self, ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec,
@@ -27,14 +29,18 @@ use std::task::Wake;
 #[inline]
 pub fn run<T>(body: impl FnOnce() -> T) -> T {
     let port = Linux::new().unwrap_or_else(|error| panic!("cokern cannot start: {error}"));
-    run_on(&port, body)
+    port.reactor.install(|| run_on(&port, body))
 }
 
 /// The clock is cut to whole microseconds, so a deadline may be up to this much short.
 const ROUNDING: Duration = Duration::from_micros(1);
+/// While tasks keep the thread busy, descriptors are looked at this often.
+const EPOLL_INTERVAL: Duration = Duration::from_micros(500);
 
 struct Linux {
-    epoll: OwnedFd,
+    reactor: Reactor,
+    /// When to look at the descriptors next; `None` if a sleep has just done it.
+    next_turn: Cell<Option<Instant>>,
     /// Unlike epoll's own timeout, a timerfd is not delayed by the thread's timer slack.
     timer: OwnedFd,
     timer_deadline: Cell<Instant>,
@@ -53,7 +59,8 @@ impl Wake for Doorbell {
 impl Linux {
     fn new() -> rustix::io::Result<Self> {
         let port = Self {
-            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            reactor: Reactor::new()?,
+            next_turn: Cell::new(None),
             timer: time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
             timer_deadline: Cell::new(Instant::MAX),
             doorbell: Arc::new(Doorbell(eventfd(
@@ -61,11 +68,19 @@ impl Linux {
                 EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK,
             )?)),
         };
-        for source in [&port.timer, &port.doorbell.0] {
-            let edges = epoll::EventFlags::IN | epoll::EventFlags::ET;
-            epoll::add(&port.epoll, source, epoll::EventData::new_u64(0), edges)?;
-        }
+        port.reactor.add_alarm(&port.timer)?;
+        port.reactor.add_alarm(&port.doorbell.0)?;
         Ok(port)
+    }
+
+    #[inline(never)]
+    fn turn_if_due(&self, now: Instant) {
+        match self.next_turn.get() {
+            Some(next) if now < next => return,
+            Some(_) => self.reactor.turn(false),
+            None => {}
+        }
+        self.next_turn.set(Some(now + EPOLL_INTERVAL));
     }
 
     fn set_timer(&self, deadline: Instant) {
@@ -95,14 +110,17 @@ unsafe impl Port for Linux {
 
     fn idle(&self, deadline: Instant) {
         self.set_timer(deadline);
-        // A signal only ends the sleep early.
-        let _ = epoll::wait(&self.epoll, &mut [MaybeUninit::<epoll::Event>::uninit(); 2], None);
+        self.reactor.turn(true);
+        self.next_turn.set(None);
     }
 
     fn poll(&self) -> Instant {
         let due = self.now() - ROUNDING;
         if due >= self.timer_deadline.get() {
             self.timer_deadline.set(Instant::MAX);
+        }
+        if self.reactor.has_waits() {
+            self.turn_if_due(due);
         }
         due
     }
@@ -113,5 +131,9 @@ unsafe impl Port for Linux {
 
     fn waker(&self) -> Waker {
         self.doorbell.clone().into()
+    }
+
+    fn expects_events(&self) -> bool {
+        self.reactor.has_waits()
     }
 }
