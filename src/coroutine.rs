@@ -168,6 +168,8 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
             (&raw mut (*suspender).stack).write(stack);
             (&raw mut (*suspender).state).write(Cell::new(State::Live));
             (&raw mut (*shared).body).write(place.cast());
+            // Or an overflow here would be blamed on the slot's last task.
+            slot.phase.set(crate::pool::Phase::Running);
             let entry = coroutine_entry::<Input, Output, Return, F>;
             (*suspender).inside.prepare(stack.limit, stack.top, entry, shared.cast());
             Ok(Self { slot: Some(slot), shared, result: None, borrows: PhantomData })

@@ -72,6 +72,8 @@ mod inspect;
 mod scope;
 
 // The outside world.
+#[cfg(feature = "embedded-hal")]
+pub mod hal;
 pub mod port;
 pub mod ports;
 

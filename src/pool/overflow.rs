@@ -1,6 +1,6 @@
 //! Naming the stack that overflowed.
 
-use super::StackPool;
+use super::{Phase, StackPool};
 use crate::sched::{TaskId, scheduler};
 use core::fmt;
 
@@ -20,16 +20,17 @@ pub struct Overflow {
 ///
 /// It takes no lock, so a fault handler may call it.
 pub fn overflow_at(address: usize) -> Option<Overflow> {
-    let pool = StackPool::all().find(|pool| {
-        pool.slots().any(|slot| {
-            let stack = slot.stack();
-            (stack.guard().addr()..stack.limit.addr()).contains(&address)
-        })
+    let slot = StackPool::all().flat_map(|pool| pool.slots()).find(|slot| {
+        let stack = slot.stack();
+        (stack.guard().addr()..stack.limit.addr()).contains(&address)
     })?;
+    // In mid-switch the next task is current already, so the stack's own task comes first.
+    let is_task = slot.task.home.is(scheduler()) || slot.phase.get() != Phase::Running;
+    let task = if is_task { Some(&slot.task) } else { scheduler().current() };
     Some(Overflow {
-        task: scheduler().current().map(|task| (task.id.get(), task.name.get())),
-        pool: pool.name,
-        size: pool.size,
+        task: task.map(|task| (task.id.get(), task.name.get())),
+        pool: slot.pool.name,
+        size: slot.pool.size,
     })
 }
 

@@ -133,6 +133,11 @@ impl<T, const N: usize> Channel<T, N> {
         self.writable.raise();
     }
 
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.with(|state| state.is_closed)
+    }
+
     /// How many values are queued.
     pub fn len(&self) -> usize {
         self.with(|state| state.values.len())
