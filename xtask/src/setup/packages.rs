@@ -30,14 +30,29 @@ pub fn install(sh: &Shell, wanted: &[&str]) -> Result<()> {
     } else {
         bail!(advice);
     };
-    apt_install(sh, sudo, missing).context(advice)
+    without_services(sh, sudo, || apt_install(sh, sudo, missing)).context(advice)
+}
+
+/// Keeps packages from starting their servers, unless the machine has a policy of its own.
+fn without_services(sh: &Shell, sudo: &[&str], work: impl Fn() -> Result<()>) -> Result<()> {
+    let policy = "/usr/sbin/policy-rc.d";
+    if cmd!(sh, "test -e {policy}").quiet().run().is_ok() {
+        return work();
+    }
+    // It refuses only our own installs, so it is harmless if an interrupted run leaves it behind.
+    let script = "#!/bin/sh\n[ -z \"$COKERN_SETUP\" ] || exit 101\n";
+    cmd!(sh, "env {sudo...} install -m755 /dev/stdin {policy}").stdin(script).quiet().run()?;
+    let result = work();
+    cmd!(sh, "env {sudo...} rm {policy}").quiet().run()?;
+    result
 }
 
 /// Installs without ever removing a package.
 fn apt_install(sh: &Shell, sudo: &[&str], packages: &[&str]) -> Result<()> {
     eprintln!("Installing {}", packages.join(" "));
+    let settings = ["DEBIAN_FRONTEND=noninteractive", "LC_ALL=C", "COKERN_SETUP=1"];
     let apt = || {
-        let apt = cmd!(sh, "env {sudo...} env DEBIAN_FRONTEND=noninteractive LC_ALL=C apt-get");
+        let apt = cmd!(sh, "env {sudo...} env {settings...} apt-get");
         apt.args(["-qq", "--no-install-recommends", "-oDPkg::Lock::Timeout=600"])
     };
     if apt().arg("update").ignore_stdout().quiet().run().is_err() {

@@ -28,7 +28,8 @@ impl Machine {
         sh.change_dir(dir.path());
         sh.set_var("PATH", dir.path());
         sh.set_var("COKERN_TARGETS", "");
-        let basics = [("env", r#"/usr/bin/env "$@""#), ("timeout", r#"shift 2; "$@""#)];
+        let basics =
+            [("env", r#"/usr/bin/env "$@""#), ("timeout", r#"shift 2; "$@""#), ("test", "")];
         for (name, body) in basics.iter().chain(programs) {
             let script = format!("#!/bin/sh\necho {name} \"$*\" >>\"$PATH/calls\"\n{body}\n");
             sh.write_file(name, script).unwrap();
@@ -70,6 +71,17 @@ fn a_package_with_no_replacement_stops_the_install() {
     let error = packages::install(&machine.sh, &["wrk"]).unwrap_err();
     assert!(format!("{error:#}").ends_with("apt would remove precious"));
     assert!(machine.calls("apt-get").last().unwrap().contains("--simulate"));
+}
+
+#[test]
+fn servers_are_kept_from_starting_and_the_policy_goes_even_after_a_failure() {
+    let install = ("install", "/bin/cat >policy");
+    let apt_get = ("apt-get", "/bin/sh policy; echo verdict $? >>calls; exit 1");
+    let machine = Machine::with(&[HAS_GDB, ROOT, ("test", "exit 1"), install, apt_get, ("rm", "")]);
+    packages::install(&machine.sh, &["redis-server"]).unwrap_err();
+    assert_eq!(machine.calls("verdict")[0], "101");
+    assert_eq!(machine.calls("rm"), ["/usr/sbin/policy-rc.d"]);
+    machine.sh.cmd("/bin/sh").arg("policy").run().expect("other installs are not affected");
 }
 
 #[test]
