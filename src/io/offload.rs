@@ -2,9 +2,10 @@
 
 use crate::env::{self, Panic};
 use crate::interruption::shield;
+use crate::ports::linux::reactor;
 use crate::remote::wait_for_latch;
+use crate::sched::WaitReason;
 use crate::sched::outside::Latch;
-use crate::sched::{WaitReason, scheduler};
 use core::time::Duration;
 use std::boxed::Box;
 use std::collections::BTreeMap;
@@ -125,7 +126,7 @@ impl Drop for Job {
 ///
 /// Unless `borrows`, the closure and its result are `'static`.
 unsafe fn call<T: Send>(action: impl FnOnce() -> T + Send, borrows: bool) -> io::Result<T> {
-    if scheduler().try_task().is_none() {
+    if reactor::current().is_none() {
         return Ok(action());
     }
     let outcome = Arc::new(Mutex::new(None::<Result<T, Panic>>));
@@ -142,7 +143,7 @@ unsafe fn call<T: Send>(action: impl FnOnce() -> T + Send, borrows: bool) -> io:
 ///
 /// Up to 16 threads are started on demand, and further calls wait in line. An interruption takes
 /// `action` out of that line; once started it is waited for, so it may borrow and nothing is lost.
-/// Outside a task it is simply called.
+/// Outside [`run`](crate::run) it is simply called, so under `sim` it takes no virtual time.
 ///
 /// ```
 /// let path = "Cargo.toml";

@@ -89,8 +89,9 @@ impl<'fd> Watch<'fd> {
         loop {
             let failure = match self.wait(interest, deadline) {
                 Ok(true) => None,
-                Ok(false) => Some(Errno::AGAIN.into()),
+                Ok(false) if is_untried => Some(Errno::AGAIN.into()),
                 Err(error) if is_untried && error.raw_os_error().is_none() => Some(error),
+                Ok(false) => return Err(Errno::AGAIN.into()),
                 Err(error) => return Err(error),
             };
             // Even after a failure: epoll may not have been asked since the data came.

@@ -1,0 +1,115 @@
+//! Starting tasks on another thread's scheduler.
+
+use crate::error::{Error, Result};
+use crate::pool::StackPool;
+use crate::ports::linux::run;
+use crate::remote::Channel;
+use crate::sched::scheduler;
+use std::boxed::Box;
+use std::sync::Arc;
+
+/// How many closures may wait for a stack before `spawn` waits too.
+const BACKLOG: usize = 64;
+
+type Requests = Channel<Box<dyn FnOnce() + Send>, BACKLOG>;
+
+/// One end of a channel, which closes it when dropped.
+struct End<T, const N: usize>(Arc<Channel<T, N>>);
+
+impl<T, const N: usize> End<T, N> {
+    fn pair() -> (Self, Self) {
+        let channel = Arc::new(Channel::new());
+        (Self(channel.clone()), Self(channel))
+    }
+}
+
+impl<T, const N: usize> Drop for End<T, N> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// A `Send` handle that starts tasks on the scheduler that serves its [`SpawnQueue`].
+///
+/// ```
+/// cokern::stack_pool!(STACKS, count = 8, size = 64 * 1024);
+///
+/// let (spawner, queue) = cokern::Spawner::new();
+/// let worker = std::thread::spawn(|| cokern::run(|| queue.serve(&STACKS)));
+///
+/// let there = spawner.spawn(|| std::thread::current().id())?.join()?;
+/// assert_eq!(there, worker.thread().id());
+/// drop(spawner); // lets the worker end
+/// worker.join().unwrap()
+/// ```
+#[derive(Clone)]
+pub struct Spawner(Arc<End<Box<dyn FnOnce() + Send>, BACKLOG>>);
+
+/// What the clones of a [`Spawner`] have asked for. Dropping it refuses all that has not started.
+pub struct SpawnQueue(Arc<Requests>);
+
+/// The result of a task on another scheduler. Dropping it lets the task run on.
+#[must_use = "join it, or drop it to let the task run on"]
+pub struct RemoteHandle<T>(End<Result<T>, 1>);
+
+/// Makes a call that may wait, in the caller's task or else in one made for it.
+fn as_task<T>(action: impl FnOnce() -> T) -> T {
+    if scheduler().current().is_some() { action() } else { run(action) }
+}
+
+impl Spawner {
+    /// A spawner, and the queue to hand to the thread that will run its tasks.
+    pub fn new() -> (Self, SpawnQueue) {
+        let requests = Arc::new(Requests::new());
+        (Self(Arc::new(End(requests.clone()))), SpawnQueue(requests))
+    }
+
+    /// Sends `body` over, from a task or a plain thread, waiting while 64 others are queued.
+    ///
+    /// Fails with `Closed` if the queue is gone. After any failure, `body` was dropped unrun.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        body: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<RemoteHandle<T>> {
+        let (sender, receiver) = End::pair();
+        let request = Box::new(move || {
+            let outcome = crate::env::catch(body).map_err(crate::env::discard);
+            drop(sender.0.try_send(outcome.map_err(|()| Error::Panicked)));
+        });
+        let requests = &self.0.0;
+        if let Err(refused) = requests.try_send(request) {
+            as_task(|| requests.send(refused.value))?;
+        }
+        Ok(RemoteHandle(receiver))
+    }
+}
+
+impl SpawnQueue {
+    /// Starts each closure as a task on a stack from `pool`, until every [`Spawner`] is dropped.
+    ///
+    /// If it is interrupted, the closures that have not started stay in the queue.
+    pub fn serve(&self, pool: &'static StackPool) -> Result<()> {
+        loop {
+            let task = pool.reserve()?;
+            match self.0.recv() {
+                Err(Error::Closed) => return Ok(()),
+                request => task.spawn(request?)?.detach(),
+            }
+        }
+    }
+}
+
+impl Drop for SpawnQueue {
+    fn drop(&mut self) {
+        self.0.close();
+        while self.0.try_recv().is_ok() {}
+    }
+}
+
+impl<T> RemoteHandle<T> {
+    /// Waits for the result, in a task or on a plain thread. Fails with `Panicked`, or with `Closed`
+    /// if the task was never started. If the wait is interrupted, the task runs on.
+    pub fn join(self) -> Result<T> {
+        as_task(|| self.0.0.recv())?
+    }
+}
