@@ -24,6 +24,7 @@ pub const AREA: Area = Area {
             ..Crate::DEFAULT
         },
         Crate { features: &["std", ALL_FEATURES], ..Crate::DEFAULT },
+        Crate { dir: "tests/suite", ..Crate::DEFAULT },
     ],
     test: Some(test),
     ..Area::EMPTY

@@ -1,5 +1,7 @@
 //! A cargo runner: boots a bare-metal ELF in QEMU, decodes its defmt log, and exits as it does.
 
+#[cfg(target_os = "linux")]
+mod backlog;
 mod board;
 mod console;
 mod log;

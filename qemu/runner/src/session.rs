@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{fs, io, thread};
 
 use anyhow::{Context, Result};
+use rustix::process::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -35,6 +36,7 @@ pub fn run(board: &Board, options: &Options, log: Log) -> Result<End> {
     let (events, inbox) = mpsc::channel();
     report_signals(events.clone())?;
     let (qemu, streams) = Qemu::start(board, options)?;
+    let pid = Pid::from_child(&qemu.0);
     let _keyboard = Keyboard::connect(streams.console.try_clone()?)?;
 
     let report = |event| events.send(event).expect("the inbox outlives the threads");
@@ -52,7 +54,7 @@ pub fn run(board: &Board, options: &Options, log: Log) -> Result<End> {
             .spawn(|| output(console::pass_on(&streams.console, io::stdout()).map_err(Into::into)));
         scope.spawn(|| {
             let watched =
-                monitor::watch(&streams.monitor, options.gdb.is_none(), || announce(options));
+                monitor::watch(&streams.monitor, options.gdb.is_none(), || announce(options, pid));
             report(watched.map_or_else(Event::Failed, |()| Event::QemuExited));
         });
 
@@ -91,8 +93,14 @@ fn report_signals(events: Sender<Event>) -> io::Result<()> {
 }
 
 /// Says where QEMU listens, once it does.
-fn announce(options: &Options) {
+fn announce(options: &Options, qemu: Pid) {
     for forward in &options.forwards {
+        #[cfg(target_os = "linux")]
+        if let Err(error) = crate::backlog::raise(qemu, forward.host) {
+            eprintln!(
+                "cokern-runner: a burst of connections may be slow: the backlog stays 1: {error}"
+            );
+        }
         eprintln!(
             "cokern-runner: the image's port {} is at http://{}/",
             forward.guest, forward.host

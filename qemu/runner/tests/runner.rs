@@ -200,6 +200,21 @@ fn a_forwarded_port_listens_on_loopback_when_announced() {
 }
 
 #[test]
+fn a_forwarded_port_queues_a_burst_of_connections() {
+    let mut run = Run::start(probe(X86), &["--forward", "80"]);
+    let url = run.announced();
+    let address = url.trim_start_matches("http://").trim_end_matches('/').parse().unwrap();
+    // Stopped, QEMU accepts nothing, so every connection has to fit in the backlog.
+    let qemu = run.qemu();
+    kill_process(qemu, Signal::STOP).unwrap();
+    let connect = |_| TcpStream::connect_timeout(&address, Duration::from_secs(30));
+    let burst: Result<Vec<_>, _> = (0..64).map(connect).collect();
+    kill_process(qemu, Signal::CONT).unwrap();
+    run.press("0").assert(0, "");
+    burst.unwrap();
+}
+
+#[test]
 fn the_image_waits_for_gdb() {
     fn resume(mut stub: impl Read + Write) {
         // Asks why it stopped, then detaches.

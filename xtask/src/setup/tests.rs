@@ -86,7 +86,11 @@ fn servers_are_kept_from_starting_and_the_policy_goes_even_after_a_failure() {
 
 #[test]
 fn targets_come_from_rustup_unless_it_fails_or_source_is_chosen() {
-    let rustc = r#"case $1 in --print) echo "$PATH";; --version) echo rustc 1.2.3;; *) [ -e added ];; esac"#;
+    let rustc = r#"case $1 in
+        --print) echo "$PATH";;
+        --version) echo rustc 1.2.3;;
+        -) read source; [ -e added ];;
+    esac"#;
     for (setting, rustup, asks_rustup, seeks_source) in [
         ("", ": >added", true, false),
         ("Source", ": >added", false, true),
