@@ -161,7 +161,35 @@ pub unsafe fn switch(from: &Context, to: &Context) {
     }
 }
 
-pub use {switch as resume, switch as suspend};
+/// `switch`, written out in place, which halves a round trip: a coroutine and its resumer each go
+/// to one place, and a jump with one target is predicted sooner than one that all tasks share.
+#[inline(always)]
+pub unsafe fn resume(from: &Context, to: &Context) {
+    // SAFETY: as in `switch`.
+    unsafe {
+        asm!(
+            "lea rax, [rip + 2f]",
+            "mov [rdi], rsp",
+            "mov [rdi + 8], rax",
+            "mov [rdi + 16], rbx",
+            "mov [rdi + 24], rbp",
+            "mov rbx, [rsi + 16]",
+            "mov rbp, [rsi + 24]",
+            "mov rsp, [rsi]",
+            "jmp [rsi + 8]",
+            "2:",
+            in("rdi") from,
+            in("rsi") to,
+            lateout("r12") _,
+            lateout("r13") _,
+            lateout("r14") _,
+            lateout("r15") _,
+            clobber_abi("sysv64"),
+        );
+    }
+}
+
+pub use resume as suspend;
 
 #[inline(always)]
 pub fn stack_pointer() -> usize {
