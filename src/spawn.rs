@@ -36,7 +36,7 @@ impl StackPool {
     }
 
     /// Takes a stack for a task, or fails with `NoStack`.
-    #[inline]
+    #[inline(always)]
     pub fn try_reserve(&'static self) -> Result<Builder> {
         self.take().map(Builder::new)
     }
@@ -68,7 +68,7 @@ pub(crate) struct Start<F, T> {
 }
 
 impl Builder {
-    #[inline]
+    #[inline(always)]
     fn new(slot: &'static Slot) -> Self {
         Self {
             slot,

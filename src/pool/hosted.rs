@@ -1,9 +1,12 @@
 //! Pools that are mapped at run time, and those that stand in for others in a simulation.
 
-use super::StackPool;
+use super::{Slot, StackPool};
 use crate::env::{self, Lock};
 use crate::error::{Error, Result};
 use core::cell::{Cell, RefCell};
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::time::Duration;
 use core::{ptr, slice};
 use std::vec::Vec;
 
@@ -23,6 +26,58 @@ impl StackPool {
         // SAFETY: the mapping is new, and is never unmapped.
         let memory = unsafe { slice::from_raw_parts_mut(env::map(length)?.cast(), length) };
         Self::from_zeros(name, memory, size)
+    }
+}
+
+/// The slots that have been given back, last first. The head is its own lock, so a take or a give
+/// is one atomic operation, where going to the source is four.
+pub struct Spares(AtomicPtr<Slot>);
+
+pub type SpareLink = AtomicPtr<Slot>;
+
+const LOCKED: *mut Slot = ptr::dangling_mut();
+const SPINS: usize = 100;
+
+impl Spares {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    /// Returns the head. Storing another unlocks.
+    #[inline(always)]
+    fn lock(&self) -> *mut Slot {
+        match self.0.swap(LOCKED, SeqCst) {
+            LOCKED => self.lock_slowly(),
+            head => head,
+        }
+    }
+
+    #[cold]
+    fn lock_slowly(&self) -> *mut Slot {
+        loop {
+            let mut heads = (0..SPINS).map(|_| self.0.swap(LOCKED, SeqCst));
+            if let Some(head) = heads.find(|&head| head != LOCKED) {
+                return head;
+            }
+            // Unlike a yield, this lets the holder run even if its thread has a lower priority.
+            std::thread::sleep(Duration::from_micros(1));
+        }
+    }
+
+    #[inline(always)]
+    pub fn take(&self) -> Option<&'static Slot> {
+        // SAFETY: slots are never freed.
+        let slot = unsafe { self.lock().as_ref() };
+        self.0.store(slot.map_or(ptr::null_mut(), |slot| slot.next_spare.load(Relaxed)), Release);
+        slot
+    }
+
+    /// Returns the slot that it displaces: here, none.
+    #[inline(always)]
+    pub fn give(&self, slot: &'static Slot) -> Option<&'static Slot> {
+        slot.next_spare.store(self.lock(), Relaxed);
+        self.0.store(ptr::from_ref(slot).cast_mut(), Release);
+        None
     }
 }
 

@@ -70,8 +70,8 @@ pub trait Source: Sync {
 /// The part of a pool that changes. It starts as zero.
 #[doc(hidden)]
 pub struct PoolState {
-    /// The slot given back last: warm, and quicker to reach than the source.
-    spare: AtomicPtr<Slot>,
+    /// Slots given back lately: warm, and quicker to reach than the source.
+    spares: host::Spares,
     /// How many tasks are in `reserve`, and what wakes one of them.
     waiting: AtomicUsize,
     freed: Latch,
@@ -89,7 +89,7 @@ impl PoolState {
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self {
-            spare: AtomicPtr::new(ptr::null_mut()),
+            spares: host::Spares::new(),
             waiting: AtomicUsize::new(0),
             freed: Latch::new(),
             made: Lock::new(Cell::new(0)),
@@ -97,13 +97,6 @@ impl PoolState {
             older_pool: AtomicPtr::new(ptr::null_mut()),
             cleared: marks::Cleared::new(),
         }
-    }
-
-    #[inline(always)]
-    fn swap_spare(&self, slot: Option<&'static Slot>) -> Option<&'static Slot> {
-        let slot = slot.map_or(ptr::null(), ptr::from_ref).cast_mut();
-        // SAFETY: slots are never freed.
-        unsafe { self.spare.swap(slot, SeqCst).as_ref() }
     }
 }
 
@@ -165,7 +158,7 @@ impl StackPool {
 
     #[inline]
     fn take_own(&'static self) -> Result<&'static Slot> {
-        let slot = match self.state.swap_spare(None) {
+        let slot = match self.state.spares.take() {
             Some(slot) => slot,
             None => self.take_from_source()?,
         };
@@ -180,7 +173,7 @@ impl StackPool {
         let state = self.state;
         state.made.with(|made| {
             // The source cannot change under the lock, so if both are empty, all slots are in use.
-            if let Some(slot) = self.source.take().or_else(|| state.swap_spare(None)) {
+            if let Some(slot) = self.source.take().or_else(|| state.spares.take()) {
                 return Ok(slot);
             }
             let index = made.get();
@@ -239,7 +232,7 @@ impl StackPool {
     #[inline]
     unsafe fn give(&self, slot: &'static Slot) {
         slot.set_taken(false);
-        if let Some(displaced) = self.state.swap_spare(Some(slot)) {
+        if let Some(displaced) = self.state.spares.give(slot) {
             // SAFETY: the spare was taken from the source, and is not in use.
             unsafe { self.give_to_source(displaced) };
         }

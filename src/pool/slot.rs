@@ -1,6 +1,6 @@
 //! All that goes with one stack.
 
-use super::StackPool;
+use super::{StackPool, host};
 use crate::sched::{Task, WaitQueue};
 use crate::stack::{self, Stack};
 use core::cell::{Cell, UnsafeCell};
@@ -34,6 +34,7 @@ pub struct Slot {
     pub(crate) pool: &'static StackPool,
     top: *mut u8,
     pub(super) older: Option<&'static Slot>,
+    pub(super) next_spare: host::SpareLink,
     token: UnsafeCell<Token>,
 }
 
@@ -55,6 +56,7 @@ impl Slot {
             pool,
             top: stack.top,
             older,
+            next_spare: Default::default(),
             token: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
