@@ -1,7 +1,7 @@
 /* FreeRTOS's rows, one in each image. Its signal is a task notification. */
 
 /* These follow src/lib.rs, whose checks fail if the counts differ. */
-enum { ROUNDS = 1000, YIELDERS = 5, ASLEEP = 63, SLEEP_MILLIS = 10000 };
+enum { ROUNDS = 1000, YIELDERS = 5, INTERRUPTED = 62, ASLEEP = 63, SLEEP_MILLIS = 10000 };
 #ifdef ROW_TIMEOUT
 enum { SLEEPERS = 32, PATIENCE = 20000 };
 #else
@@ -120,7 +120,7 @@ static void lead(void *unused) {
 
 EXPORTED void DefaultHandler(void) {
     BaseType_t has_woken = pdFALSE;
-    COUNTERS[1]++;
+    COUNTERS[INTERRUPTED] += COUNTERS[0];
     vTaskNotifyGiveFromISR(leader, &has_woken);
     portYIELD_FROM_ISR(has_woken);
 }
@@ -133,7 +133,7 @@ static void background(void *unused) {
 static void lead(void *unused) {
     PRIORITY = configMAX_SYSCALL_INTERRUPT_PRIORITY;
     spawn(background, 1, 1);
-    MEASURE(1, CHECK(ulTaskNotifyTake(pdTRUE, portMAX_DELAY)))
+    MEASURE(0, CHECK(ulTaskNotifyTake(pdTRUE, portMAX_DELAY)))
 }
 
 #endif

@@ -24,6 +24,8 @@ pub const TIMEOUT_MILLIS: u64 = 20_000;
 
 /// The counter that each sleeper bumps once. The leader's is 0, and its partners' follow.
 pub const ASLEEP: usize = 63;
+/// The counter to which each interrupt adds the round that it came in.
+const INTERRUPTED: usize = 62;
 
 #[unsafe(no_mangle)]
 static mut COUNTERS: [u32; ASLEEP + 1] = [0; _];
@@ -36,15 +38,30 @@ fn counter(index: usize) -> *mut u32 {
     (&raw mut COUNTERS).cast::<u32>().wrapping_add(index)
 }
 
-/// Adds one to a volatile counter, and returns the sum.
+/// Reads a counter.
+#[inline(always)]
+pub fn count(index: usize) -> u32 {
+    // SAFETY: it is in the array, and only one context at a time uses it.
+    unsafe { counter(index).read_volatile() }
+}
+
+#[inline(always)]
+fn set(index: usize, value: u32) -> u32 {
+    // SAFETY: as in `count`.
+    unsafe { counter(index).write_volatile(value) };
+    value
+}
+
+/// Adds one to a counter, and returns the sum.
 #[inline(always)]
 pub fn bump(index: usize) -> u32 {
-    // SAFETY: it is in the array, and only one context at a time uses it.
-    unsafe {
-        let sum = counter(index).read_volatile() + 1;
-        counter(index).write_volatile(sum);
-        sum
-    }
+    set(index, count(index) + 1)
+}
+
+/// A handler's part in checking that each interrupt finds the leader waiting for it.
+#[inline(always)]
+pub fn note_interrupt() {
+    set(INTERRUPTED, count(INTERRUPTED) + count(0));
 }
 
 /// Keeps the compiler from merging the operations on either side. It emits nothing.
@@ -96,8 +113,7 @@ macro_rules! measure_message {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn pass_begins() {
-    // SAFETY: as in `bump`.
-    (0..ASLEEP).for_each(|index| unsafe { counter(index).write_volatile(0) });
+    (0..ASLEEP).for_each(|index| _ = set(index, 0));
     STARTED.store(machine::instructions(), Relaxed);
 }
 
@@ -108,12 +124,12 @@ pub extern "C" fn pass_ends(partners: usize, sleepers: usize) {
     if PASSES.fetch_add(1, Relaxed) == 0 {
         return;
     }
-    // SAFETY: as in `bump`.
-    let count = |index| unsafe { counter(index).read_volatile() };
     for partner in 1..=partners {
         assert_eq!(count(partner), ROUNDS, "rounds of partner {partner}");
     }
     assert_eq!(count(ASLEEP) as usize, sleepers, "sleepers");
+    let one_in_each_round = ROUNDS * (ROUNDS + 1) / 2;
+    assert!([0, one_in_each_round].contains(&count(INTERRUPTED)), "interrupts out of step");
     println!("{spent} instructions in {ROUNDS} rounds");
     exit(0)
 }
@@ -167,7 +183,7 @@ macro_rules! row_program {
         extern "C" fn on_interrupt() {
             if cfg!(any(row = "interrupt", row = "idle")) {
                 $crate::machine::acknowledge();
-                $crate::bump(1);
+                $crate::note_interrupt();
                 $body;
             } else {
                 panic!("an unexpected exception");

@@ -120,11 +120,16 @@ fn start_tasks() {
             })
         });
     } else if cfg!(any(row = "interrupt", row = "idle")) {
-        spawn(move || measure!(partners = 1, sleepers = sleepers, |_round| RAISED.wait()?));
+        spawn(move || measure!(partners = 0, sleepers = sleepers, |_round| RAISED.wait()?));
         if cfg!(row = "interrupt") {
             spawn(|| {
+                // One interrupt in each round, however many yields the leader takes to run.
+                let mut served = 0;
                 loop {
-                    machine::pend();
+                    let round = count(0);
+                    if round != core::mem::replace(&mut served, round) {
+                        machine::pend();
+                    }
                     yield_now();
                 }
             });

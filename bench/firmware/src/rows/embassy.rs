@@ -29,7 +29,7 @@ fn main() -> ! {
             let pool = core::mem::ManuallyDrop::new(TaskPool::<_, { $count }>::new());
             // SAFETY: see above. The pool is never moved or dropped.
             let pool = unsafe { &*core::ptr::from_ref(&*pool) };
-            for $index in 0..$count {
+            for $index in core::array::from_fn::<_, { $count }, _>(|index| index) {
                 executor.spawner().spawn(pool.spawn(|| async move { $body }).unwrap());
             }
         };
@@ -113,7 +113,7 @@ fn main() -> ! {
         }));
         run()
     } else {
-        spawn!(1, |_only| measure!(partners = 1, sleepers = 0, |_round| RAISED.wait().await));
+        spawn!(1, |_only| measure!(partners = 0, sleepers = 0, |_round| RAISED.wait().await));
         run()
     }
 }

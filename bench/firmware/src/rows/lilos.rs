@@ -132,6 +132,6 @@ fn main() -> ! {
             barrier();
         }))
     } else {
-        run!(measure!(partners = 1, sleepers = 0, |_round| RAISED.wait().await))
+        run!(measure!(partners = 0, sleepers = 0, |_round| RAISED.wait().await))
     }
 }
