@@ -31,8 +31,8 @@ pub const AREA: Area = Area {
 };
 
 fn test(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test").run()?;
+    cmd!(sh, "cargo test --no-fail-fast").run()?;
     // Faults in a context switch often show only once the optimiser relies on it.
-    cmd!(sh, "cargo test --release --tests").run()?;
-    Ok(cmd!(sh, "cargo test --features={ALL_FEATURES}").run()?)
+    cmd!(sh, "cargo test --no-fail-fast --release --tests").run()?;
+    Ok(cmd!(sh, "cargo test --no-fail-fast --features={ALL_FEATURES}").run()?)
 }
