@@ -9,6 +9,7 @@ use crate::arch::{GUARD, MIN_STACK, PAGED, STACK_ALIGN};
 use crate::error::{Error, Result};
 use core::alloc::Layout;
 
+const COPIES: usize = if cfg!(debug_assertions) { 6 } else { 3 };
 const CACHE_LINE: usize = 64;
 const MOST_LINES: usize = 32;
 
@@ -48,12 +49,12 @@ impl Stack {
     /// Takes room for a `T` off the top.
     ///
     /// A closure or a result is copied on its way into and out of a call, so there must be room
-    /// below for two more.
+    /// below for two more, and in a debug build for five.
     #[inline(always)]
     pub fn carve<T>(&mut self) -> Result<*mut T> {
         let layout = Layout::new::<T>();
         let align = layout.align().max(STACK_ALIGN);
-        let needed = layout.size().saturating_mul(3).saturating_add(align + MIN_STACK);
+        let needed = layout.size().saturating_mul(COPIES).saturating_add(align + MIN_STACK);
         if needed > self.top.addr() - self.limit.addr() {
             return Err(Error::TooLarge);
         }

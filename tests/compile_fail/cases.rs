@@ -56,7 +56,7 @@ fn a_suspender_cannot_escape() {
 }
 
 fn a_borrowing_coroutine_cannot_be_swapped_out(local: u8, owned: Coroutine<'static, (), (), u8>) {
-    let body = |_: &Suspender<(), ()>, ()| local + 1; //~ E0373
+    let body = |_: &Suspender<(), ()>, ()| local + 1; //~ E0597
     Coroutine::scoped(&STACKS, body, |lent| std::mem::forget(std::mem::replace(lent, owned)));
 }
 

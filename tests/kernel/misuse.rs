@@ -73,9 +73,10 @@ fn the_largest_closure_that_is_accepted_runs() {
     cokern::stack_pool!(ONE, count = 1, size = 64 * 1024);
     fn fits<const N: usize>() -> bool {
         let ballast = [7u8; N];
-        let body = move || std::hint::black_box(ballast);
+        let body = move || ballast;
         let spawned = run(|| spawn(&ONE, body)?.join()).map(|result| result[N - 1]);
-        let scoped = run(|| scope(|tasks| tasks.spawn(&ONE, move || Ok(_ = ballast.len()))));
+        let scoped =
+            run(|| scope(|tasks| tasks.spawn(&ONE, move || Ok(assert_eq!(ballast[0], 7)))));
         let resumed = Coroutine::new(&ONE, move |_: &Suspender<(), ()>, ()| ballast[0]);
         let resumed = resumed.map(|mut coroutine| coroutine.resume(()));
         assert!(matches!(spawned, Ok(7) | Err(Error::TooLarge)));
@@ -84,7 +85,8 @@ fn the_largest_closure_that_is_accepted_runs() {
         spawned.is_ok()
     }
     assert!(fits::<8_000>());
-    let _ = [fits::<12_000>(), fits::<15_000>(), fits::<18_000>(), fits::<21_000>()];
+    let _ =
+        [fits::<10_000>(), fits::<12_000>(), fits::<15_000>(), fits::<18_000>(), fits::<21_000>()];
     assert!(!fits::<30_000>());
 }
 
