@@ -35,7 +35,7 @@ impl<T, const N: usize> Drop for End<T, N> {
 /// cokern::stack_pool!(STACKS, count = 8, size = 64 * 1024);
 ///
 /// let (spawner, queue) = cokern::Spawner::new();
-/// let worker = std::thread::spawn(|| cokern::run(|| queue.serve(&STACKS)));
+/// let worker = std::thread::spawn(move || cokern::run(|| queue.serve(&STACKS)));
 ///
 /// let there = spawner.spawn(|| std::thread::current().id())?.join()?;
 /// assert_eq!(there, worker.thread().id());

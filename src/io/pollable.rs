@@ -3,14 +3,15 @@
 use super::{Interest, Key, Watch};
 use crate::select::Event;
 use rustix::fs::{OFlags, fcntl_getfl};
-use rustix::io::ioctl_fionbio;
+use rustix::io::{ioctl_fionbio, read, readv, write, writev};
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
 /// A pipe, terminal, serial port, signalfd or the like, whose reads and writes park the task.
 ///
-/// An interrupted call has moved no bytes. A regular file is always "ready" and would hold up the
-/// thread: use [`Offloaded`](super::Offloaded) for that.
+/// `Read` and `Write` go straight to the descriptor, and an interrupted call has moved no bytes.
+/// A regular file is always "ready" and would hold up the thread: use
+/// [`Offloaded`](super::Offloaded) for that.
 ///
 /// ```
 /// use cokern::io::Pollable;
@@ -69,17 +70,6 @@ impl<T: AsFd> Pollable<T> {
     fn watch(&self) -> Watch<'_> {
         self.key.watch(self.inner.as_fd())
     }
-
-    fn perform_mut<R>(
-        &mut self,
-        interest: Interest,
-        mut operation: impl FnMut(&mut T) -> io::Result<R>,
-    ) -> io::Result<R> {
-        // SAFETY: `inner` outlives the call. If its own `read` or `write` closed the descriptor,
-        // the number would only be waited for, never read, written or closed.
-        let descriptor = unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) };
-        self.key.watch(descriptor).perform(interest, || None, || operation(&mut self.inner))
-    }
 }
 
 impl<T: AsFd> AsFd for Pollable<T> {
@@ -94,59 +84,32 @@ impl<T: AsFd> AsRawFd for Pollable<T> {
     }
 }
 
-impl<T: AsFd + Read> Read for Pollable<T> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.perform_mut(Interest::Read, |inner| inner.read(buffer))
-    }
+macro_rules! read_and_write {
+    ($($type:ty),*) => {$(
+        impl<T: AsFd> Read for $type {
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                self.perform(Interest::Read, |inner| Ok(read(inner, &mut *buffer)?))
+            }
 
-    fn read_vectored(&mut self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        self.perform_mut(Interest::Read, |inner| inner.read_vectored(buffers))
-    }
+            fn read_vectored(&mut self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+                self.perform(Interest::Read, |inner| Ok(readv(inner, buffers)?))
+            }
+        }
+
+        impl<T: AsFd> Write for $type {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                self.perform(Interest::Write, |inner| Ok(write(inner, bytes)?))
+            }
+
+            fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+                self.perform(Interest::Write, |inner| Ok(writev(inner, parts)?))
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+    )*};
 }
 
-impl<T: AsFd + Write> Write for Pollable<T> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.perform_mut(Interest::Write, |inner| inner.write(bytes))
-    }
-
-    fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.perform_mut(Interest::Write, |inner| inner.write_vectored(parts))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.perform_mut(Interest::Write, T::flush)
-    }
-}
-
-impl<'a, T: AsFd> Read for &'a Pollable<T>
-where
-    &'a T: Read,
-{
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.read_vectored(&mut [IoSliceMut::new(buffer)])
-    }
-
-    fn read_vectored(&mut self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        let mut inner = &self.inner;
-        self.perform(Interest::Read, |_| inner.read_vectored(buffers))
-    }
-}
-
-impl<'a, T: AsFd> Write for &'a Pollable<T>
-where
-    &'a T: Write,
-{
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_vectored(&[IoSlice::new(bytes)])
-    }
-
-    fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        let mut inner = &self.inner;
-        self.perform(Interest::Write, |_| inner.write_vectored(parts))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        let mut inner = &self.inner;
-        self.perform(Interest::Write, |_| inner.flush())
-    }
-}
+read_and_write!(Pollable<T>, &Pollable<T>);
