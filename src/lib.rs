@@ -79,6 +79,10 @@ pub mod ports;
 
 #[cfg(feature = "std")]
 pub mod io;
+#[cfg(feature = "std")]
+pub mod net;
+#[cfg(feature = "std")]
+mod spawner;
 
 pub use clock::{Ticker, sleep, sleep_until};
 pub use core::time::Duration;
@@ -97,6 +101,8 @@ pub use run::{run_on, set_wake_policy};
 pub use sched::{TaskId, WaitReason};
 pub use scope::{Scope, scope};
 pub use spawn::{Builder, JoinHandle, spawn};
+#[cfg(feature = "std")]
+pub use spawner::{RemoteHandle, SpawnQueue, Spawner};
 pub use time::Instant;
 
 /// What the macros expand to. Not part of the API.
