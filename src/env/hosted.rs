@@ -60,6 +60,13 @@ impl Attention {
         self.budget.get() > 0 && !is_unwinding()
     }
 
+    /// Whether the switch just refused was refused only because the budget ran out. After a raise
+    /// it would be below zero.
+    #[inline]
+    pub fn is_merely_spent(&self) -> bool {
+        self.budget.get() == 0 && !is_unwinding()
+    }
+
     #[inline]
     pub fn raise(&self) {
         if self.budget.get() > 0 {

@@ -36,6 +36,8 @@ pub fn run<T>(body: impl FnOnce() -> T) -> T {
 const ROUNDING: Duration = Duration::from_micros(1);
 /// While tasks keep the thread busy, descriptors are looked at this often.
 const EPOLL_INTERVAL: Duration = Duration::from_micros(500);
+/// More than the coarse clock can be behind: it moves at each tick, of 10 ms or less.
+const COARSE_LAG: Duration = Duration::from_millis(50);
 
 struct Linux {
     reactor: Reactor,
@@ -44,6 +46,7 @@ struct Linux {
     /// Unlike epoll's own timeout, a timerfd is not delayed by the thread's timer slack.
     timer: OwnedFd,
     timer_deadline: Cell<Instant>,
+    last_tick: Cell<Instant>,
     doorbell: Arc<Doorbell>,
 }
 
@@ -63,6 +66,7 @@ impl Linux {
             next_turn: Cell::new(None),
             timer: time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
             timer_deadline: Cell::new(Instant::MAX),
+            last_tick: Cell::new(Instant::ZERO),
             doorbell: Arc::new(Doorbell(eventfd(
                 0,
                 EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK,
@@ -123,6 +127,14 @@ unsafe impl Port for Linux {
             self.turn_if_due(due);
         }
         due
+    }
+
+    fn is_quiet(&self, alarm: Instant) -> bool {
+        if self.expects_events() {
+            return false;
+        }
+        let tick = self.coarse_now();
+        self.last_tick.replace(tick) == tick && tick + COARSE_LAG < alarm
     }
 
     fn coarse_now(&self) -> Instant {

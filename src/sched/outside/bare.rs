@@ -91,6 +91,12 @@ pub(super) fn evict() -> ! {
 }
 
 impl Scheduler {
+    #[inline(always)]
+    #[allow(dead_code)]
+    pub(super) fn permits_switch(&self) -> bool {
+        self.attention.permits_switch()
+    }
+
     /// The time. Any context may ask.
     #[inline(always)]
     pub fn now(&self) -> Instant {

@@ -30,6 +30,8 @@ pub struct Outside {
     /// When the budget was filled, unless the thread has slept since; and with how many switches.
     filled_at: Cell<Option<Instant>>,
     allowance: Cell<u64>,
+    /// The last poll found that turns are short.
+    is_brisk: Cell<bool>,
     /// How many tasks were switched away from while the thread was unwinding.
     unwinders: Cell<usize>,
     unseen_panics: Cell<usize>,
@@ -44,6 +46,7 @@ impl Outside {
             latest: Cell::new(Instant::ZERO),
             filled_at: Cell::new(None),
             allowance: Cell::new(0),
+            is_brisk: Cell::new(false),
             unwinders: Cell::new(0),
             unseen_panics: Cell::new(0),
             shuffles: Cell::new(false),
@@ -115,6 +118,30 @@ pub fn host_clock(id: rustix::time::ClockId) -> Instant {
 }
 
 impl Scheduler {
+    /// Spends one switch, and says whether the caller may make it with no further thought.
+    #[inline(always)]
+    #[allow(dead_code)]
+    pub(super) fn permits_switch(&self) -> bool {
+        self.attention.permits_switch() || self.renew_budget()
+    }
+
+    /// Refills the budget without a poll, if that would find nothing. Among short turns, the exact
+    /// clock would cost half as much as the switches themselves.
+    #[cold]
+    #[inline(never)]
+    fn renew_budget(&self) -> bool {
+        let outside = &self.outside;
+        let is_quiet = self.attention.is_merely_spent()
+            && outside.is_brisk.get()
+            && !outside.inbox.has_mail()
+            && self.port().is_quiet(self.alarm.get());
+        if is_quiet {
+            outside.filled_at.set(None);
+            self.attention.refill(MOST_SWITCHES as isize);
+        }
+        is_quiet
+    }
+
     /// The time: the port's, or with no scheduler the host's.
     #[inline]
     pub fn now(&self) -> Instant {
@@ -194,13 +221,15 @@ impl Scheduler {
         if now >= self.alarm.get() {
             self.expire_timers(now);
         }
-        if let Some(filled_at) = outside.filled_at.replace(Some(now)) {
+        let filled_at = outside.filled_at.replace(Some(now));
+        if let Some(filled_at) = filled_at {
             let allowance = outside.allowance.get();
             outside.allowance.set(match now.as_micros().saturating_sub(filled_at.as_micros()) {
                 0..=POLL_INTERVAL => (allowance * 2).min(MOST_SWITCHES),
                 took => (allowance * POLL_INTERVAL / took).max(1),
             });
         }
+        outside.is_brisk.set(filled_at.is_some() && outside.allowance.get() == MOST_SWITCHES);
         self.attention.refill(outside.allowance.get() as isize);
     }
 
