@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::sched::{WaitQueue, WaitReason, Waiter, scheduler};
 use crate::time::Instant;
 use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
 use core::time::Duration;
 pub(crate) use sealed::{Record, Source};
 
@@ -24,7 +25,7 @@ mod sealed {
     use super::*;
 
     /// Room for an event's `Waiter`.
-    pub struct Record(pub(super) UnsafeCell<Waiter>);
+    pub struct Record(pub(super) UnsafeCell<MaybeUninit<Waiter>>);
 
     /// # Safety
     ///
@@ -54,13 +55,14 @@ mod sealed {
 impl Record {
     #[inline(always)]
     pub(crate) fn new() -> Self {
-        Self(UnsafeCell::new(Waiter::new(None, None)))
+        Self(UnsafeCell::new(MaybeUninit::uninit()))
     }
 
+    /// `wait_once` must have written it.
     #[inline(always)]
-    fn get(&self) -> &Waiter {
+    unsafe fn get(&self) -> &Waiter {
         // SAFETY: it is written only by `wait_once`, while no reference to it is in use.
-        unsafe { &*self.0.get() }
+        unsafe { (*self.0.get()).assume_init_ref() }
     }
 }
 
@@ -71,10 +73,15 @@ pub fn wait_for_first<const N: usize>(events: [&dyn Source; N]) -> Result<usize>
     let scheduler = scheduler();
     scheduler.task();
     loop {
-        // Starting anywhere, so that an event that is always ready cannot starve the others.
-        let start = scheduler.random(N);
-        if let Some(index) = (start..N).chain(0..start).find(|&index| events[index].attempt()) {
-            return Ok(index);
+        // Each starts in turn, so that an event that is always ready cannot starve the others.
+        let start = scheduler.next_turn() % N;
+        for part in [start..N, 0..start] {
+            // A loop of fixed length is unrolled, which makes each of these calls direct.
+            for (index, event) in events.iter().enumerate() {
+                if part.contains(&index) && event.attempt() {
+                    return Ok(index);
+                }
+            }
         }
         if let Some(index) = wait_once(events, WaitReason::Select)? {
             return Ok(index);
@@ -118,7 +125,7 @@ fn wait_once<S: Source + ?Sized, const N: usize>(
     // in no list to begin with, and `park` unlinks them.
     let outcome = unsafe {
         for (index, event) in events.iter().enumerate() {
-            event.record().0.get().write(Waiter::new(task, Some(reason)));
+            event.record().0.get().write(MaybeUninit::new(Waiter::new(task, Some(reason))));
             if index > 0 {
                 events[0].record().get().add_sibling(event.record().get());
             }
@@ -131,7 +138,8 @@ fn wait_once<S: Source + ?Sized, const N: usize>(
     };
     let mut winner = None;
     for (index, event) in events.iter().enumerate() {
-        if event.settle(outcome.is_ok() && (N == 1 || event.record().get().has_won())) {
+        // SAFETY: the record was written above.
+        if event.settle(outcome.is_ok() && (N == 1 || unsafe { event.record().get() }.has_won())) {
             winner = Some(index);
         }
     }
@@ -222,8 +230,8 @@ pub fn after(duration: Duration) -> impl Event<Output = ()> {
 
 /// Waits for the first of several [`Event`]s, and runs its arm. Exactly one takes effect.
 ///
-/// Each arm is `pattern = event => expression`. If several events are ready, one is chosen at
-/// random, so none starves. The value is `Ok` of the arm's; if the wait is interrupted it is that
+/// Each arm is `pattern = event => expression`. If several events are ready, they take turns,
+/// so none starves. The value is `Ok` of the arm's; if the wait is interrupted it is that
 /// error, and no event has taken effect. An arm may `break`, `continue`, `return` and use `?`.
 ///
 /// ```

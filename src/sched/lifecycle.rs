@@ -52,6 +52,7 @@ impl Scheduler {
         );
         self.births.set(0);
         self.seed.set(0);
+        self.turn.set(0);
         self.wheel.reset(self.port().now());
         self.alarm.set(Instant::MAX);
         let first = self.open_outside();
@@ -129,7 +130,7 @@ impl Scheduler {
             if at_once {
                 self.switch_to_new(self.current().unwrap_unchecked(), new);
             } else {
-                self.enqueue(new, false);
+                self.make_ready(new, false);
             }
         }
     }
@@ -151,7 +152,7 @@ impl Scheduler {
             if !self.finishing.is_empty() && !self.has_spawned_tasks() {
                 self.finishing.wake_all();
             }
-            let calm = self.attention.permits_switch();
+            let calm = self.permits_switch();
             if !calm {
                 self.task();
             }
@@ -160,12 +161,15 @@ impl Scheduler {
                 return next;
             }
             self.on_kernel_stack(move || {
-                self.set_current(self.roster.first().unwrap_unchecked());
-                self.ready.close(task.priority.get(), head);
+                let next = head.filter(|_| calm);
+                self.set_current(next.or(self.roster.first()).unwrap_unchecked());
+                if next.is_none() {
+                    self.ready.close(task.priority.get(), head);
+                }
                 if let Some(release) = release {
                     release();
                 }
-                self.leave(self.choose())
+                self.leave(next.unwrap_or_else(|| self.choose()))
             });
             core::hint::unreachable_unchecked()
         }

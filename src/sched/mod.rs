@@ -50,6 +50,8 @@ pub struct Scheduler {
     births: Cell<usize>,
     /// The state of the generator behind `random`.
     seed: Cell<u32>,
+    /// The count behind `next_turn`.
+    turn: Cell<u16>,
     /// What the port's alarm is set for: not after any armed timer.
     alarm: Cell<Instant>,
     wheel: NativeWheel<Waiter>,
@@ -71,6 +73,7 @@ impl Scheduler {
             port: Cell::new(None),
             births: Cell::new(0),
             seed: Cell::new(0),
+            turn: Cell::new(0),
             alarm: Cell::new(Instant::ZERO),
             wheel: NativeWheel::new(),
             outside: outside::Outside::new(),
@@ -143,6 +146,19 @@ impl Scheduler {
     pub unsafe fn task_after(&self, task: &Task) -> Option<&'static Task> {
         // SAFETY: live tasks are in the roster.
         unsafe { self.roster.after(task) }
+    }
+
+    /// A count that jumps at random now and then. Counting keeps branches predictable, and the
+    /// jumps keep a loop from meeting the same remainder for ever.
+    #[inline(always)]
+    pub fn next_turn(&self) -> usize {
+        const RUN: u16 = 64;
+        let mut turn = self.turn.get();
+        if turn.is_multiple_of(RUN) {
+            turn = self.random(1024) as u16 * RUN;
+        }
+        self.turn.set(turn.wrapping_add(1));
+        usize::from(turn % RUN + turn / RUN)
     }
 
     /// A number below `bound`. Each run draws the same ones, so that a simulation repeats.

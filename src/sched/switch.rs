@@ -25,7 +25,7 @@ impl Scheduler {
     pub fn yield_now(&self) {
         // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
         unsafe {
-            let (task, next) = if self.attention.permits_switch() {
+            let (task, next) = if self.permits_switch() {
                 let task = self.current().unwrap_unchecked();
                 (task, Linked::<()>::next(task))
             } else {
@@ -128,20 +128,20 @@ impl Scheduler {
         }
     }
 
-    /// Queues a task whose wait has ended.
+    /// Queues a new or a woken task.
     #[inline(always)]
-    pub(super) unsafe fn make_ready(&self, task: &Task) {
+    pub(super) unsafe fn make_ready(&self, task: &Task, woken: bool) {
         // SAFETY: the task is in no ring, and a direct wake implies an open one.
         unsafe {
             if self.ready.wakes_directly(task) {
                 Linked::<()>::link_before(task, self.current().unwrap_unchecked());
             } else {
-                self.enqueue(task, true);
+                self.enqueue(task, woken);
             }
         }
     }
 
-    /// Queues a new or a woken task.
+    /// The general case of `make_ready`.
     #[inline(never)]
     pub(super) unsafe fn enqueue(&self, task: &Task, woken: bool) {
         // SAFETY: the task is in no ring, and tasks exist only while there is a current one.

@@ -205,7 +205,7 @@ impl Scheduler {
         // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
         // `next` is the ready task whose turn it is.
         unsafe {
-            let next = if !self.attention.permits_switch() {
+            let next = if !self.permits_switch() {
                 self.park_attentively(waiter)
             } else if let task = task.unwrap_unchecked()
                 && task.flags.get() == 0
@@ -300,7 +300,7 @@ impl Scheduler {
             }
             winner.task().wait.set(None);
             self.trace_wake(winner.task());
-            self.make_ready(winner.task());
+            self.make_ready(winner.task(), true);
         }
     }
 

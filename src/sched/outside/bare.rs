@@ -92,7 +92,6 @@ pub(super) fn evict() -> ! {
 
 impl Scheduler {
     #[inline(always)]
-    #[allow(dead_code)]
     pub(super) fn permits_switch(&self) -> bool {
         self.attention.permits_switch()
     }

@@ -120,7 +120,6 @@ pub fn host_clock(id: rustix::time::ClockId) -> Instant {
 impl Scheduler {
     /// Spends one switch, and says whether the caller may make it with no further thought.
     #[inline(always)]
-    #[allow(dead_code)]
     pub(super) fn permits_switch(&self) -> bool {
         self.attention.permits_switch() || self.renew_budget()
     }
