@@ -2,7 +2,7 @@
 
 use super::{Phase, StackPool};
 use crate::sched::{TaskId, scheduler};
-use core::fmt;
+use core::fmt::{self, Write};
 
 /// A stack overflow: whose it was, and which size to raise.
 #[derive(Clone, Copy, Debug)]
@@ -46,10 +46,30 @@ pub fn overflowed(address: usize) -> ! {
 impl fmt::Display for Overflow {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.task {
-            Some((id, name)) => write!(formatter, "stack overflow in task {id} {name:?}")?,
+            Some((id, name)) => {
+                write!(formatter, "stack overflow in task {id} \"{}\"", Escaped(name))?
+            }
             None => write!(formatter, "stack overflow in a coroutine")?,
         }
-        write!(formatter, ": pool {} has {}-byte stacks, raise its size", self.pool, self.size)
+        let (pool, size) = (Escaped(self.pool), self.size);
+        write!(formatter, ": pool {pool} has {size}-byte stacks, raise its size")
+    }
+}
+
+/// Keeps a name on its line and inside its quotes. `Debug` would too, but it would put Unicode's
+/// tables in every firmware that prints its panics.
+struct Escaped(&'static str);
+
+impl fmt::Display for Escaped {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '"' | '\\' => write!(formatter, "\\{character}"),
+            // Controls, line separators, and marks that reorder text.
+            '\0'..' ' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(formatter, "\\u{{{:x}}}", u32::from(character))
+            }
+            _ => formatter.write_char(character),
+        })
     }
 }
 

@@ -23,9 +23,13 @@ pub fn new_stack(stack: Stack) {
 /// A stack has been taken. To memcheck, all that its last user popped is still out of bounds.
 #[inline(always)]
 pub fn reused_stack(stack: impl FnOnce() -> Stack) {
-    if UNDER_VALGRIND.load(Relaxed) {
-        let stack = stack();
+    #[cold]
+    #[inline(never)]
+    fn announce(stack: Stack) {
         valgrind::make_undefined(stack.limit.addr()..stack.top.addr());
+    }
+    if UNDER_VALGRIND.load(Relaxed) {
+        announce(stack());
     }
 }
 

@@ -26,6 +26,8 @@ enum Event {
     /// A timer, a descriptor, an interrupt or another thread did.
     Ready,
     Exit,
+    /// Its turn was held up for this many microseconds by a flush.
+    Pause(u32),
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +51,9 @@ impl Record {
             Event::Wake => sink::line!(batch, "cokern-trace {} wake {}", time, task),
             Event::Ready => sink::line!(batch, "cokern-trace {} ready {}", time, task),
             Event::Exit => sink::line!(batch, "cokern-trace {} exit {}", time, task),
+            Event::Pause(took) => {
+                sink::line!(batch, "cokern-trace {} pause {} {}", time, task, took)
+            }
         }
     }
 }
@@ -140,8 +145,15 @@ impl Scheduler {
         let start = self.port().now();
         sink::batch(|batch| records.iter().for_each(|record| record.write(batch)));
         records.clear();
-        // No task is to blame for the time that this took.
-        self.recorder.since.set(self.recorder.since.get() + (self.port().now() - start));
+        // SAFETY: control blocks are never freed.
+        if let Some(task) = unsafe { self.recorder.running.get().as_ref() } {
+            // The task is not to blame for the time that this took.
+            let took = self.port().now().as_micros() - start.as_micros();
+            let since = self.recorder.since.get().as_micros();
+            self.recorder.since.set(Instant::from_micros(since + took));
+            let event = Event::Pause(took.try_into().unwrap_or(u32::MAX));
+            let _ = records.push(Record { time: start, task: task.id.get().into(), event });
+        }
     }
 
     /// How long `task` has run in all, and its longest turn, counting one that is still on.
