@@ -9,7 +9,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const HANDLER_STACK_SIZE: usize = match option_env!("COKERN_HANDLER_STACK") {
-    None => 2048,
+    None => 512 * size_of::<usize>(),
     Some(text) => match usize::from_str_radix(text.trim_ascii(), 10) {
         Ok(size) if size >= 256 => size.next_multiple_of(GUARD),
         _ => panic!("COKERN_HANDLER_STACK must be a decimal number of bytes, at least 256"),

@@ -1,0 +1,93 @@
+//! Mistakes that must stop the firmware with the right message. `-append` names one.
+#![no_std]
+#![no_main]
+
+use cokern::{Coroutine, Duration, run_on, sleep, yield_now};
+use cokern_boards::{interrupt_after, stack_address, with_stack_left};
+use core::hint::black_box;
+
+cokern::stack_pool!(SMALL, count = 2, size = 2048);
+
+/// Recurses in small frames, calling `step` in each.
+#[inline(never)]
+fn dive(depth: u32, step: fn()) -> u32 {
+    step();
+    if depth == 0 { 0 } else { black_box(dive(depth - 1, step)) + 1 }
+}
+
+fn overflow() {
+    dive(u32::MAX, yield_now);
+}
+
+/// Goes a little past the end of the stack, and comes back before the next switch.
+fn overflow_briefly() {
+    with_stack_left(0, &|| {});
+    defmt::println!("the task went on");
+}
+
+fn overflow_masked() {
+    critical_section::with(|_| overflow_briefly());
+}
+
+/// Stays within the stack, but leaves no room for the frame that an interrupt pushes.
+fn overflow_by_interrupt() {
+    interrupt_after(Duration::from_millis(5), || {});
+    let limit = cokern_boards::stack_limit(stack_address());
+    cokern_boards::wait_with_stack_pointer(limit + 8);
+}
+
+fn overflow_in_handler() {
+    fn handler() {
+        let top = stack_address();
+        // The default handler stack, and a little more.
+        cokern_boards::descend_to(top - 512 * size_of::<usize>(), &|| {});
+    }
+    interrupt_after(Duration::ZERO, handler);
+    sleep(Duration::from_millis(5)).unwrap();
+}
+
+fn block_in_handler() {
+    interrupt_after(Duration::ZERO, yield_now);
+    sleep(Duration::from_millis(5)).unwrap();
+}
+
+fn block_masked() {
+    critical_section::with(|_| yield_now());
+}
+
+/// Where a debugger stops to take a backtrace.
+#[unsafe(no_mangle)]
+#[inline(never)]
+fn backtrace_from_here() {
+    black_box(());
+}
+
+#[cokern_boards::entry]
+fn main() -> ! {
+    let port = cokern_boards::port();
+    let mistake: fn() = cokern_boards::with_argument(|name| match name {
+        "overflow" => overflow,
+        "overflow-briefly" => overflow_briefly,
+        "overflow-masked" => overflow_masked,
+        "overflow-by-interrupt" => overflow_by_interrupt,
+        "overflow-in-handler" => overflow_in_handler,
+        "overflow-in-coroutine" => {
+            let body = |_: &cokern::Suspender<(), ()>, ()| overflow_briefly();
+            Coroutine::new(&SMALL, body).unwrap().resume(());
+            cokern_boards::finish()
+        }
+        "block-in-handler" => block_in_handler,
+        "block-masked" => block_masked,
+        "undefined-instruction" => cokern_boards::undefined_instruction,
+        "wild-jump" => cokern_boards::wild_jump,
+        "backtrace" => || _ = dive(0, backtrace_from_here),
+        _ => panic!("no mistake is called {name:?}"),
+    });
+    run_on(&port, || {
+        // The mistake is made on the upper stack, above a neighbour's.
+        let _neighbour = SMALL.try_reserve().unwrap();
+        let task = SMALL.try_reserve().unwrap().name("careless").spawn(mistake);
+        task.unwrap().join().unwrap();
+    });
+    cokern_boards::finish()
+}

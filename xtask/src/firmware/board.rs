@@ -1,0 +1,127 @@
+//! Building for a board, and running on it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use super::{M3, MCUS};
+use crate::paths;
+
+/// An instruction takes 64 ns, so runs repeat exactly and every timer can tell two apart.
+pub const COUNTED_TIME: [&str; 4] = ["--icount", "6", "--timeout", "300"];
+
+/// What stops a task that overflows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Guard {
+    Hardware,
+    Canary,
+}
+
+pub struct Board {
+    pub name: &'static str,
+    machine: &'static str,
+    pub target: &'static str,
+    pub guard: Guard,
+    qemu: &'static str,
+}
+
+pub const BOARDS: &[Board] = &[
+    Board::arm("microbit", MCUS[0]).with_canary("microbit", "-global nrf51-soc.sram-size=131072"),
+    Board::arm("mps2-an385", M3),
+    Board::arm("mps2-an385", M3)
+        .with_canary("mps2-an385-no-mpu", "-global cortex-m3-arm-cpu.has-mpu=false"),
+    Board::arm("mps2-an386", MCUS[2]),
+    Board::arm("mps2-an505", MCUS[3]),
+    Board::virt("virt", MCUS[4]),
+    Board::virt("", MCUS[5]).with_canary("virt-rv32imc", "-cpu rv32,a=false,pmp=false"),
+    Board::virt("virt-rv64", MCUS[6]),
+];
+
+pub const NAMES: [&str; BOARDS.len()] = {
+    let (mut names, mut index) = ([""; BOARDS.len()], 0);
+    while index < names.len() {
+        names[index] = BOARDS[index].name;
+        index += 1;
+    }
+    names
+};
+
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Debug,
+    Release,
+}
+
+/// How a run ended, and all that it printed.
+pub struct Outcome {
+    pub status: Option<i32>,
+    pub log: String,
+}
+
+impl Board {
+    const fn arm(name: &'static str, target: &'static str) -> Self {
+        Self { name, machine: name, target, guard: Guard::Hardware, qemu: "" }
+    }
+
+    const fn virt(name: &'static str, target: &'static str) -> Self {
+        Self { machine: "virt", ..Self::arm(name, target) }
+    }
+
+    const fn with_canary(self, name: &'static str, qemu: &'static str) -> Self {
+        Self { name, guard: Guard::Canary, qemu, ..self }
+    }
+
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let board = BOARDS.iter().find(|board| board.name == name);
+        board.with_context(|| format!("no board is called {name:?}"))
+    }
+
+    /// Builds the crate in `dir`, and returns the directory of its images.
+    pub fn build(&self, sh: &Shell, dir: &str, profile: Profile, args: &[&str]) -> Result<PathBuf> {
+        let (profile, subdir) = match profile {
+            Profile::Debug => ("dev", "debug"),
+            Profile::Release => ("release", "release"),
+        };
+        let (target, _dir) = (self.target, sh.push_dir(dir));
+        cmd!(sh, "cargo build --quiet --target {target} --profile {profile} {args...}")
+            // The micro:bit has 16 KiB of RAM in all.
+            .envs((self.machine == "microbit").then_some(("COKERN_SUITE_STACK", "2048")))
+            .quiet()
+            .run()?;
+        Ok(paths::target_dir().join(target).join(subdir))
+    }
+
+    pub fn runner<'a>(&self, sh: &'a Shell, image: &Path) -> Cmd<'a> {
+        let machine = self.machine;
+        // The second timer of virt is its wall clock.
+        let qemu = format!("-rtc clock=vm {}", self.qemu);
+        cmd!(sh, "cokern-runner --board {machine} {image}").args(for_qemu(&qemu)).quiet()
+    }
+
+    /// A runner in counted time, which gives the image `argument`.
+    pub fn tester<'a>(&self, sh: &'a Shell, image: &Path, argument: &str) -> Cmd<'a> {
+        let append = ["--qemu", "-append", "--qemu", argument];
+        self.runner(sh, image).args(COUNTED_TIME).args(append)
+    }
+
+    /// Runs an image that must succeed, and returns its log.
+    pub fn pass(&self, sh: &Shell, image: &Path, argument: &str) -> Result<String> {
+        let Outcome { status, log } = Outcome::of(self.tester(sh, image, argument))?;
+        ensure!(status == Some(0), "{} ended with {status:?}:\n{log}", image.display());
+        Ok(log)
+    }
+}
+
+impl Outcome {
+    pub fn of(command: Cmd) -> Result<Self> {
+        let output = command.ignore_status().output()?;
+        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into();
+        Ok(Self { status: output.status.code(), log })
+    }
+}
+
+/// The runner's options that pass these words on to QEMU.
+pub fn for_qemu(words: &str) -> impl Iterator<Item = &str> {
+    words.split_whitespace().flat_map(|word| ["--qemu", word])
+}

@@ -1,0 +1,79 @@
+//! What each mistake in the `faults` image must lead to.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use super::board::{Board, Guard, Outcome};
+
+type Ending = (i32, &'static str);
+
+const OVERFLOW: Ending = (101, r#""careless": pool SMALL has 2048-byte stacks"#);
+const MISPLACED: Ending = (101, "not in an interrupt handler or with interrupts masked");
+const OTHER_FAULT: Ending = (102, "the board's own fault handler ran");
+
+/// Returns how many checks it made.
+pub fn test(sh: &Shell, board: &Board, image: &Path) -> Result<usize> {
+    // Cortex-M pushes a frame on the interrupted stack, and RISC-V nothing at all.
+    let by_interrupt = if board.target.starts_with("thumb") { OVERFLOW } else { (0, "") };
+    let mistakes = [
+        ("overflow", OVERFLOW),
+        ("overflow-briefly", OVERFLOW),
+        ("overflow-masked", OVERFLOW),
+        ("overflow-by-interrupt", by_interrupt),
+        ("overflow-in-coroutine", (101, "in a coroutine: pool SMALL has 2048-byte stacks")),
+        ("overflow-in-handler", (101, "raise COKERN_HANDLER_STACK")),
+        ("block-in-handler", MISPLACED),
+        ("block-masked", MISPLACED),
+        ("undefined-instruction", OTHER_FAULT),
+        ("wild-jump", OTHER_FAULT),
+    ];
+    for (name, (expected, message)) in mistakes {
+        let Outcome { status, log } = Outcome::of(board.tester(sh, image, name))?;
+        // QEMU lacks the bit that exempts HardFault from MSPLIM, so the report cannot start.
+        let locked_up =
+            (name, board.name) == ("overflow-in-handler", "mps2-an505") && log.contains("Lockup");
+        ensure!(
+            locked_up || status == Some(expected) && log.contains(message),
+            "{name} should end with {expected} and {message:?}, not with {status:?} and:\n{log}"
+        );
+    }
+    check_guard(sh, board, image)?;
+    check_backtrace(sh, board, image)?;
+    Ok(mistakes.len() + 2)
+}
+
+/// Only hardware stops an overflow at once, so this tells whether it is really in use.
+fn check_guard(sh: &Shell, board: &Board, image: &Path) -> Result<()> {
+    let Outcome { log, .. } = Outcome::of(board.tester(sh, image, "overflow-briefly"))?;
+    let went_on = log.contains("the task went on");
+    ensure!(went_on == (board.guard == Guard::Canary), "the wrong guard:\n{log}");
+    Ok(())
+}
+
+fn check_backtrace(sh: &Shell, board: &Board, image: &Path) -> Result<()> {
+    let dir = sh.create_temp_dir()?;
+    let socket = dir.path().join("gdb");
+    let runner = board.tester(sh, image, "backtrace").arg("--gdb").arg(&socket);
+    let mut runner = Command::from(runner).stdin(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    while !socket.exists() && runner.try_wait()?.is_none() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let connect = format!("target remote {}", socket.display());
+    let script = [&connect, "break backtrace_from_here", "continue", "backtrace 40", "kill"];
+    let script = script.into_iter().flat_map(|line| ["-ex", line]);
+    let outcome = Outcome::of(cmd!(sh, "gdb-multiarch -nx -batch {script...} {image}"));
+    runner.kill()?;
+    runner.wait()?;
+
+    let log = outcome?.log;
+    let last_frame = log.lines().rfind(|line| line.starts_with('#')).unwrap_or_default();
+    ensure!(
+        last_frame.contains("start") && !log.contains("??") && !log.contains("Backtrace stopped"),
+        "a backtrace should end at the task's entry:\n{log}"
+    );
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The application and the starter.
+
+use anyhow::{Result, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use super::board::{Board, Outcome, Profile, for_qemu};
+use crate::paths;
+
+pub const THERMOSTAT: &str = "examples/thermostat";
+pub const STARTER: &str = "starters/firmware";
+
+const BOARD: &str = "mps2-an385";
+const CHIPS: &str = "-device tmp105,address=0x48 -device at24c-eeprom,address=0x50,rom-size=4096";
+
+/// Builds the thermostat, and returns the command that runs it.
+pub fn thermostat<'a>(sh: &'a Shell, board: &Board, profile: Profile) -> Result<Cmd<'a>> {
+    ensure!(board.name == BOARD, "the thermostat needs --board {BOARD}");
+    let images = board.build(sh, THERMOSTAT, profile, &["--features=board"])?;
+    Ok(board.runner(sh, &images.join("thermostat")).args(for_qemu(CHIPS)))
+}
+
+pub fn test_thermostat(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo test --quiet --manifest-path {THERMOSTAT}/Cargo.toml").run()?;
+
+    // More than the UART's pipe holds, all at once.
+    let commands =
+        "set 23.5\r\nsave\r\nset 10\r\ndump\r\ndump\r\nload\r\nwait 250\r\nstatus\r\nquit\r\n";
+    let command = thermostat(sh, Board::named(BOARD)?, Profile::Release)?;
+    let command = command.args(["--icount", "5", "--timeout", "300"]).stdin(commands);
+    let Outcome { status, log } = Outcome::of(command)?;
+    let expected = ["[00, 00, bc, 41,", "\n0.0 C, target 23.5 C, heater 100%", " ticks, 0 missed"];
+    ensure!(
+        status == Some(0) && expected.iter().all(|text| log.contains(text)),
+        "the thermostat ended with {status:?} and:\n{log}"
+    );
+    println!("thermostat: {}", log.lines().last().unwrap_or_default());
+    Ok(())
+}
+
+/// Copies the starter out of the repository, as its README says, and runs it.
+pub fn test_starter(sh: &Shell) -> Result<()> {
+    let (root, outside) = (paths::root(), sh.create_temp_dir()?);
+    let copy = outside.path().join("firmware");
+    cmd!(sh, "cp -r {STARTER} {copy}").quiet().run()?;
+    let _dir = sh.push_dir(&copy);
+    cmd!(sh, "cargo add --quiet cokern --path {root}").quiet().run()?;
+    let run = cmd!(sh, "timeout 600 cargo run --quiet");
+    let Outcome { status, log } = Outcome::of(run.env("CARGO_TARGET_DIR", paths::target_dir()))?;
+    ensure!(status == Some(0) && log.contains("received 3"), "the starter printed:\n{log}");
+    println!("starter: runs outside the repository");
+    Ok(())
+}
