@@ -1,8 +1,12 @@
-//! Tells the Cortex-M profiles apart, which stable Rust offers no `cfg` for.
+//! Sets what stable Rust offers no `cfg` for: the Cortex-M profile, and `tiny` at opt-level "z".
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!(r#"cargo::rustc-check-cfg=cfg(cortex_m, values("baseline", "v7", "v8"))"#);
+    println!("cargo::rustc-check-cfg=cfg(tiny)");
+    if std::env::var("OPT_LEVEL").is_ok_and(|level| level == "z") {
+        println!("cargo::rustc-cfg=tiny");
+    }
     let target = std::env::var("TARGET").expect("Cargo names the target");
     let profile = match target.split('-').next() {
         Some("thumbv6m" | "thumbv8m.base") => "baseline",

@@ -35,6 +35,7 @@ extern crate std;
 #[path = "../arch/mod.rs"]
 mod arch;
 mod error;
+mod hint;
 mod list;
 mod time;
 

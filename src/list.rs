@@ -5,17 +5,38 @@
 
 use core::cell::Cell;
 use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};
 
 /// An item's place in a ring. It means nothing while the item is in none.
+#[repr(C)]
 pub struct Links<T> {
-    next: Cell<*const T>,
-    previous: Cell<*const T>,
+    next: Link<T>,
+    previous: Link<T>,
+}
+
+struct Link<T>(Cell<MaybeUninit<*const T>>);
+
+impl<T> Link<T> {
+    /// The owner must be in a ring, whose items are alive.
+    #[inline(always)]
+    unsafe fn get<'a>(&self) -> &'a T {
+        // SAFETY: as the caller promises.
+        unsafe { &*self.0.get().assume_init() }
+    }
+
+    #[inline(always)]
+    fn set(&self, item: &T) {
+        self.0.set(MaybeUninit::new(item));
+    }
 }
 
 impl<T> Links<T> {
     pub const fn new() -> Self {
-        Self { next: Cell::new(ptr::null()), previous: Cell::new(ptr::null()) }
+        Self {
+            next: Link(Cell::new(MaybeUninit::uninit())),
+            previous: Link(Cell::new(MaybeUninit::uninit())),
+        }
     }
 }
 
@@ -27,14 +48,14 @@ pub trait Linked<Role = ()>: Sized {
     #[inline(always)]
     unsafe fn next<'a>(&self) -> &'a Self {
         // SAFETY: the neighbours of a linked item are alive.
-        unsafe { &*self.links().next.get() }
+        unsafe { self.links().next.get() }
     }
 
     /// The item before this one, which must be in a ring.
     #[inline(always)]
     unsafe fn previous<'a>(&self) -> &'a Self {
         // SAFETY: the neighbours of a linked item are alive.
-        unsafe { &*self.links().previous.get() }
+        unsafe { self.links().previous.get() }
     }
 
     /// Puts this item, which must be in no ring, into the ring of `next`.
@@ -103,7 +124,7 @@ impl<T: Linked<Role>, Role> List<T, Role> {
     }
 
     /// Appends `item`, which must be in no list, and must stay put until it is removed.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub unsafe fn push_back(&self, item: &T) {
         match self.first() {
             // SAFETY: `first` is in a ring, and `item` is not.
@@ -117,7 +138,7 @@ impl<T: Linked<Role>, Role> List<T, Role> {
     }
 
     /// Removes `item`, which must be in this list.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub unsafe fn remove(&self, item: &T) {
         // SAFETY: the item is in this ring, and so is the one after it.
         unsafe {
@@ -128,7 +149,7 @@ impl<T: Linked<Role>, Role> List<T, Role> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn pop_front<'a>(&self) -> Option<&'a T> {
         let first = self.first()?;
         // SAFETY: `first` is in this ring, and so is the one after it.

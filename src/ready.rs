@@ -4,6 +4,7 @@
 //! ring and stands for the ring's head; that ring is *open*. A yield is then one step along it.
 //! For anything else the scheduler closes the ring, and opens the one that is to run.
 
+use crate::hint::FAST;
 use crate::list::{Linked, List};
 use core::cell::Cell;
 
@@ -50,8 +51,8 @@ const fn ring_of(priority: Priority) -> usize {
 pub struct ReadyQueue<T> {
     /// The priority of the open ring.
     open: Cell<Option<Priority>>,
-    /// The priority at which a woken task goes straight to the back of the open ring.
-    direct: Cell<Option<Priority>>,
+    /// The priority at which a woken task goes straight to the back of the open ring, or zero.
+    direct: Cell<u8>,
     policy: Cell<WakePolicy>,
     jumps: Cell<u8>,
     occupied: Cell<u8>,
@@ -64,7 +65,7 @@ impl<T: Runnable> ReadyQueue<T> {
     pub const fn new() -> Self {
         Self {
             open: Cell::new(None),
-            direct: Cell::new(None),
+            direct: Cell::new(0),
             policy: Cell::new(WakePolicy::Back),
             jumps: Cell::new(0),
             occupied: Cell::new(0),
@@ -84,13 +85,30 @@ impl<T: Runnable> ReadyQueue<T> {
     #[inline]
     pub fn set_policy(&self, policy: WakePolicy) {
         self.policy.set(policy);
-        self.direct.set(self.open.get().filter(|_| policy == WakePolicy::Back));
+        let direct = self.open.get().filter(|_| FAST && policy == WakePolicy::Back);
+        self.direct.set(direct.map_or(0, |priority| priority as u8));
     }
 
     /// Whether waking `task` takes no more than linking it before the running task.
     #[inline(always)]
     pub fn wakes_directly(&self, task: &T) -> bool {
-        self.direct.get() == Some(task.priority())
+        FAST && self.direct.get() == task.priority() as u8
+    }
+
+    /// Whether the ring of the running task is still the one to take turns in.
+    #[inline(always)]
+    pub fn leads(&self, running: &T) -> bool {
+        self.wakes_directly(running) && self.occupied.get() >> ring_of(running.priority()) == 1
+    }
+
+    /// Sends `task` to the back of its ring, if it is the head. Every ring must be closed.
+    #[inline]
+    pub unsafe fn rotate(&self, task: &T) {
+        let ring = &self.rings[ring_of(task.priority())];
+        if ring.starts_with(task) {
+            // SAFETY: the task is in this ring, and so is the one after it.
+            unsafe { ring.set_first(Some(task.next())) };
+        }
     }
 
     /// Adds a new or a woken task. Returns whether it must run before the rest of the open ring.
@@ -113,7 +131,7 @@ impl<T: Runnable> ReadyQueue<T> {
     #[inline]
     pub unsafe fn close(&self, priority: Priority, head: Option<&T>) {
         self.open.set(None);
-        self.direct.set(None);
+        self.direct.set(0);
         // SAFETY: `head` is in that ring.
         unsafe { self.rings[ring_of(priority)].set_first(head) };
         self.update_bit(ring_of(priority));

@@ -90,7 +90,7 @@ pub fn wait_for_first<const N: usize>(events: [&dyn Source; N]) -> Result<usize>
 }
 
 /// Waits for one event. If that is interrupted, the event has had no effect.
-#[inline(always)]
+#[cfg_attr(not(tiny), inline(always))]
 pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Output> {
     while !event.attempt() {
         scheduler().task();
@@ -106,7 +106,7 @@ pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Outp
 }
 
 /// Parks a task on `events`. Returns `None` if the winner found that another task was quicker.
-#[inline(always)]
+#[cfg_attr(not(tiny), inline(always))]
 fn wait_once<S: Source + ?Sized, const N: usize>(
     events: [&S; N],
     reason: WaitReason,

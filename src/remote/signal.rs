@@ -58,7 +58,7 @@ impl Default for Signal {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(tiny), inline(always))]
 pub(crate) fn wait_for_latch(latch: &Latch, reason: WaitReason) -> Result<()> {
     wait_for(Raised::new(latch), reason)
 }

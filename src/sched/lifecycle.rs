@@ -6,6 +6,7 @@ use super::task::{Task, TaskId};
 use super::wait::WaitReason;
 use crate::arch::{self, Context};
 use crate::env::{self, Lock};
+use crate::hint::FAST;
 use crate::list::Linked;
 use crate::port_trait::Port;
 use crate::ready::{Priority, WakePolicy};
@@ -152,7 +153,7 @@ impl Scheduler {
             if !self.finishing.is_empty() && !self.has_spawned_tasks() {
                 self.finishing.wake_all();
             }
-            let calm = self.permits_switch();
+            let calm = FAST && self.permits_switch();
             if !calm {
                 self.task();
             }

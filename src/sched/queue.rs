@@ -2,8 +2,9 @@
 
 use super::scheduler;
 use super::task::Task;
-use super::wait::{WaitReason, Waiter};
+use super::wait::{Payload, WaitReason, Waiter};
 use crate::error::Result;
+use crate::hint::unlikely;
 use crate::list::{Linked, List};
 use crate::ready::Runnable;
 use crate::wheel::Timer;
@@ -37,14 +38,7 @@ impl<P> WaitQueue<P> {
     /// Waits in line until woken. An interrupted wait has left the line, and was not woken.
     #[inline(always)]
     pub fn wait(&self, reason: WaitReason, payload: &P) -> Result<()> {
-        let scheduler = scheduler();
-        let task = scheduler.current();
-        let waiter = Waiter::new(task, Some(reason));
-        // SAFETY: `park` unlinks the record before this frame ends.
-        unsafe {
-            self.enlist(&waiter, payload);
-            scheduler.park(&waiter, task)
-        }
+        wait_in(&self.waiters, reason, Payload::pointing_at(payload))
     }
 
     /// Links a record, which the caller must pass to `park` while the queue and `payload` last.
@@ -57,15 +51,8 @@ impl<P> WaitQueue<P> {
 
     #[inline(always)]
     pub(super) unsafe fn insert(&self, waiter: &Waiter) {
-        waiter.moved_to(&self.waiters);
-        // SAFETY: the record is in no list, and stays put until it is removed.
-        unsafe {
-            if self.is_empty() {
-                self.waiters.push_back(waiter);
-            } else {
-                insert_by_priority(&self.waiters, waiter);
-            }
-        }
+        // SAFETY: as the caller promises.
+        unsafe { insert(&self.waiters, waiter) };
     }
 
     /// Moves the record of a parked task to its place, after its priority has changed.
@@ -93,11 +80,11 @@ impl<P> WaitQueue<P> {
     /// Wakes the first waiter, and returns what it brought. That is good until the next switch.
     #[inline(always)]
     pub fn wake_with<R>(&self, exchange: impl FnOnce(&P) -> R) -> Option<R> {
-        let waiter = self.waiters.pop_front()?;
+        let waiter = self.waiters.first()?;
         // SAFETY: every record here was enlisted with a `P`, and its wait is still on.
         unsafe {
             let result = exchange(waiter.payload());
-            scheduler().grant(waiter);
+            self.wake(waiter);
             Some(result)
         }
     }
@@ -127,15 +114,40 @@ impl<P> WaitQueue<P> {
     #[inline(always)]
     pub(super) unsafe fn wake(&self, waiter: &Waiter) {
         // SAFETY: as the caller promises.
-        unsafe {
-            self.waiters.remove(waiter);
-            scheduler().grant(waiter);
-        }
+        unsafe { scheduler().grant_from(&self.waiters, waiter) };
     }
 
     #[inline(always)]
     pub(super) fn records(&self) -> &List<Waiter> {
         &self.waiters
+    }
+}
+
+#[cfg_attr(not(tiny), inline(always))]
+fn wait_in(waiters: &List<Waiter>, reason: WaitReason, payload: Payload) -> Result<()> {
+    let scheduler = scheduler();
+    let task = scheduler.current();
+    let waiter = Waiter::new(task, Some(reason));
+    waiter.payload.set(payload);
+    // SAFETY: `park` unlinks the record before this frame ends.
+    unsafe {
+        insert(waiters, &waiter);
+        scheduler.park(&waiter, task)
+    }
+}
+
+/// The record must be in no list, and must stay put until it is removed.
+#[cfg_attr(not(tiny), inline(always))]
+unsafe fn insert(waiters: &List<Waiter>, waiter: &Waiter) {
+    waiter.moved_to(waiters);
+    // SAFETY: as the caller promises.
+    unsafe {
+        if waiters.is_empty() {
+            waiters.push_back(waiter);
+        } else {
+            unlikely();
+            insert_by_priority(waiters, waiter);
+        }
     }
 }
 

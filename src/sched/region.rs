@@ -81,7 +81,7 @@ impl Task {
     }
 
     /// The timer of the deadline that is in force.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn deadline_timer(&self) -> Option<&Waiter> {
         if !self.has(flags::TIMED) {
             return None;

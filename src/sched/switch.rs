@@ -6,6 +6,7 @@
 use super::task::Task;
 use super::{Scheduler, outside};
 use crate::arch;
+use crate::hint::FAST;
 use crate::list::Linked;
 use crate::ready::{Priority, Runnable, WakePolicy};
 use core::mem::ManuallyDrop;
@@ -13,7 +14,7 @@ use core::ptr;
 
 impl Scheduler {
     /// Goes from the running task to `next`, whose ring is open at it. They may be the same.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub(super) unsafe fn switch(&self, task: &Task, next: &Task) {
         self.trace_run(next);
         self.set_current(next);
@@ -21,11 +22,11 @@ impl Scheduler {
         unsafe { arch::switch(&task.context, &next.context) };
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn yield_now(&self) {
         // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
         unsafe {
-            let (task, next) = if self.permits_switch() {
+            let (task, next) = if FAST && self.permits_switch() {
                 let task = self.current().unwrap_unchecked();
                 (task, Linked::<()>::next(task))
             } else {
@@ -45,19 +46,37 @@ impl Scheduler {
         }
         // SAFETY: the caller is the running task, so it is in the open ring.
         unsafe {
-            let next = self.choose_after(task, Some(Linked::<()>::next(task)));
+            let next = self.choose_after_yield(task);
             (task, self.outside.mind_unwinding(task, next))
         }
     }
 
-    /// Closes the ring of the running task with `head` first, and chooses.
-    #[inline(always)]
-    pub(super) unsafe fn choose_after(&self, task: &Task, head: Option<&Task>) -> &'static Task {
-        // SAFETY: `head` is what is left of the open ring.
+    /// Chooses who follows the running task. Those whose wake is due by now go ahead of it.
+    #[cfg_attr(not(tiny), inline(always))]
+    pub(super) unsafe fn choose_after_yield(&self, task: &Task) -> &'static Task {
+        let must_poll = self.attention.lower();
+        // SAFETY: the caller is the running task, so it is in the open ring.
         unsafe {
-            self.ready.close(task.priority(), head);
+            // From an interrupt to a task of the same priority, with the ring left open.
+            if FAST && cfg!(not(feature = "std")) && !must_poll {
+                self.deliver_remote_wakes();
+                if self.ready.leads(task) {
+                    return Linked::<()>::next(task);
+                }
+            }
+            self.ready.close(task.priority(), Some(task));
+            self.catch_up(must_poll);
+            self.ready.rotate(task);
             self.choose()
         }
+    }
+
+    #[cfg_attr(not(tiny), inline(always))]
+    fn catch_up(&self, must_poll: bool) {
+        if must_poll {
+            self.on_kernel_stack(|| self.poll());
+        }
+        self.deliver_remote_wakes();
     }
 
     /// Sees to whatever raised attention, sleeps until a task is ready, and opens its ring.
@@ -65,10 +84,7 @@ impl Scheduler {
     #[inline(never)]
     pub(super) unsafe fn choose(&self) -> &'static Task {
         loop {
-            if self.attention.lower() {
-                self.on_kernel_stack(|| self.poll());
-            }
-            self.deliver_remote_wakes();
+            self.catch_up(self.attention.lower());
             // SAFETY: the rings are closed, and the task comes from its ring.
             unsafe {
                 if let Some((next, jumped)) = self.ready.next() {
@@ -85,17 +101,18 @@ impl Scheduler {
     }
 
     fn idle(&self) {
-        // Cancelled timers leave the alarm early, and must not hide a deadlock.
-        let has_timers = self.expire_timers(self.wheel.now());
-        if !self.ready.is_empty() {
-            return;
+        if self.remote_waits.is_empty() && !self.port_expects_events() {
+            // Cancelled timers leave the alarm set, and must not hide a deadlock.
+            let has_timers = self.expire_timers(self.wheel.now());
+            if !self.ready.is_empty() {
+                return;
+            }
+            if !has_timers {
+                return self.break_deadlock();
+            }
         }
-        if has_timers || !self.remote_waits.is_empty() || self.port_expects_events() {
-            self.trace_flush();
-            self.sleep(self.alarm.get());
-        } else {
-            self.break_deadlock();
-        }
+        self.trace_flush();
+        self.sleep(self.alarm.get());
     }
 
     /// Runs `action` on the first task's stack, so that a pool's stacks can be small.
@@ -129,7 +146,7 @@ impl Scheduler {
     }
 
     /// Queues a new or a woken task.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub(super) unsafe fn make_ready(&self, task: &Task, woken: bool) {
         // SAFETY: the task is in no ring, and a direct wake implies an open one.
         unsafe {

@@ -9,7 +9,7 @@ use crate::wheel::Timer;
 impl Scheduler {
     /// Links a record that has a deadline. The caller must be a task, and must park on it.
     /// If the deadline has passed, it fires when the clock is next read.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub unsafe fn arm(&self, timer: &Waiter) {
         // SAFETY: `park` unlinks the record before its frame ends.
         unsafe { self.wheel.arm(timer) };

@@ -7,6 +7,7 @@
 use super::task::{Task, flags};
 use super::{Scheduler, outside};
 use crate::error::{Error, Result};
+use crate::hint::{FAST, unlikely};
 use crate::list::{Linked, Links, List};
 use crate::time::Instant;
 use crate::wheel::Timer;
@@ -60,26 +61,36 @@ impl fmt::Display for WaitReason {
 }
 
 #[derive(Clone, Copy)]
-union Payload {
+pub(super) union Payload {
     nothing: (),
     deadline: Instant,
     /// What the waiter and its source exchange.
     pointer: *const (),
 }
 
+impl Payload {
+    #[inline(always)]
+    pub(super) fn pointing_at<P>(payload: &P) -> Self {
+        match size_of::<P>() {
+            0 => Self { nothing: () },
+            _ => Self { pointer: ptr::from_ref(payload).cast() },
+        }
+    }
+}
+
 /// One task's place in line at one source.
 #[repr(C)]
 pub struct Waiter {
+    /// `None` only on the way to the panic for waiting outside a task.
+    task: Option<&'static Task>,
+    /// The next record of the same wait, in a circle; `None` if it is the only one.
+    sibling: Cell<Option<NonNull<Waiter>>>,
     links: Links<Waiter>,
     /// The list that it is in. Of the records of a finished wait, only the winner keeps this.
     list: Cell<Option<NonNull<List<Waiter>>>>,
-    /// The next record of the same wait, in a circle; `None` if it is the only one.
-    sibling: Cell<Option<NonNull<Waiter>>>,
-    /// `None` only on the way to the panic for waiting outside a task.
-    task: Option<&'static Task>,
     /// `None` for the timer of a `timeout`.
     reason: Option<WaitReason>,
-    payload: Cell<Payload>,
+    pub(super) payload: Cell<Payload>,
 }
 
 impl Waiter {
@@ -118,10 +129,7 @@ impl Waiter {
 
     #[inline(always)]
     pub fn set_payload<P>(&self, payload: &P) {
-        if size_of::<P>() != 0 {
-            let pointer = ptr::from_ref(payload).cast();
-            self.payload.set(Payload { pointer });
-        }
+        self.payload.set(Payload::pointing_at(payload));
     }
 
     /// What `set_payload` was given, which must have been a `P`.
@@ -144,23 +152,24 @@ impl Waiter {
     }
 
     /// Unlinks a linked record, as one that has not won.
-    #[inline(always)]
-    pub(super) unsafe fn withdraw(&self) {
-        if let Some(list) = self.list.take() {
-            // SAFETY: the record is in that list, which its blocking call borrows.
-            unsafe { list.as_ref().remove(self) };
-        }
+    #[cfg_attr(not(tiny), inline(always))]
+    unsafe fn withdraw(&self) {
+        // SAFETY: the record is in that list, which its blocking call borrows.
+        unsafe { self.list.take().unwrap_unchecked().as_ref().remove(self) };
     }
 
     /// Unlinks the other records of a wait that is still on.
-    #[inline(never)]
+    #[cfg_attr(not(tiny), inline(always))]
     unsafe fn withdraw_siblings(&self) {
-        let mut next = self.sibling.get();
-        while let Some(sibling) = next.filter(|&sibling| sibling != self.into()) {
-            // SAFETY: they are all linked, and live in the frames of the waiting task.
-            unsafe {
+        let Some(mut sibling) = self.sibling.get() else { return };
+        // SAFETY: they form a circle, are all linked, and live in the frames of the waiting task.
+        unsafe {
+            loop {
                 sibling.as_ref().withdraw();
-                next = sibling.as_ref().sibling.get();
+                sibling = sibling.as_ref().sibling.get().unwrap_unchecked();
+                if sibling == self.into() {
+                    return;
+                }
             }
         }
     }
@@ -200,32 +209,33 @@ impl Scheduler {
     /// unlinked when this returns or panics.
     ///
     /// `waiter` and its siblings must be linked, and made for `current()`.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub unsafe fn park(&self, waiter: &Waiter, task: Option<&'static Task>) -> Result<()> {
         // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
         // `next` is the ready task whose turn it is.
         unsafe {
-            let next = if !self.permits_switch() {
-                self.park_attentively(waiter)
-            } else if let task = task.unwrap_unchecked()
+            let calm = FAST && self.permits_switch();
+            let next = if calm
+                && let task = task.unwrap_unchecked()
                 && task.flags.get() == 0
                 && let Some(next) = Linked::<()>::unlink(task)
             {
                 task.wait.set(Some(waiter.into()));
                 self.trace_wait(task);
                 next
-            } else {
+            } else if calm {
                 self.park_slowly(waiter, true)
+            } else {
+                self.park_attentively(waiter)
             };
             let task = task.unwrap_unchecked();
             self.switch(task, next);
-            match task.interruption.get() {
-                None => Ok(()),
-                Some(error) => {
-                    task.interruption.set(None);
-                    Err(error)
-                }
-            }
+            let Some(error) = task.interruption.get() else {
+                return Ok(());
+            };
+            unlikely();
+            task.interruption.set(None);
+            Err(error)
         }
     }
 
@@ -255,7 +265,6 @@ impl Scheduler {
 
     /// Returns the task to switch to. `calm` says that attention was not raised.
     #[cold]
-    #[inline(never)]
     unsafe fn park_slowly(&self, waiter: &Waiter, calm: bool) -> &'static Task {
         let task = waiter.task();
         // SAFETY: the caller is the running task, and its records are linked.
@@ -264,13 +273,16 @@ impl Scheduler {
                 waiter.withdraw_all();
                 task.interruption.set(Some(error));
                 // It still yields, or a task that ignores the error would freeze the rest.
-                return self.choose_after(task, Some(Linked::<()>::next(task)));
+                return self.choose_after_yield(task);
             }
             task.wait.set(Some(waiter.into()));
             self.trace_wait(task);
             match Linked::<()>::unlink(task) {
                 Some(next) if calm => next,
-                next => self.choose_after(task, next),
+                head => {
+                    self.ready.close(task.priority.get(), head);
+                    self.choose()
+                }
             }
         }
     }
@@ -290,17 +302,46 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Ends a wait in favour of `winner`, which is in `list`.
+    #[cfg_attr(not(tiny), inline(always))]
+    pub(super) unsafe fn grant_from(&self, list: &List<Waiter>, winner: &Waiter) {
+        let task = winner.task();
+        // SAFETY: the wait is still on, so its records are linked and its task is parked.
+        unsafe {
+            // The only record in its list and in its wait, as one test.
+            let others = (ptr::from_ref(winner.next()).addr() ^ ptr::from_ref(winner).addr())
+                | winner.sibling.get().map_or(0, |sibling| sibling.addr().get());
+            if others == 0 && self.ready.wakes_directly(task) {
+                list.set_first(None);
+                task.wait.set(None);
+                self.trace_wake(task);
+                Linked::<()>::link_before(task, self.current().unwrap_unchecked());
+            } else {
+                unlikely();
+                self.remove_and_grant(list, winner);
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn remove_and_grant(&self, list: &List<Waiter>, winner: &Waiter) {
+        // SAFETY: the record is in the list.
+        unsafe {
+            list.remove(winner);
+            self.grant(winner);
+        }
+    }
+
     /// Ends a wait in favour of `winner`, which its source has just unlinked.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub(super) unsafe fn grant(&self, winner: &Waiter) {
+        let task = winner.task();
         // SAFETY: the wait is still on, so its task is parked.
         unsafe {
-            if winner.sibling.get().is_some() {
-                winner.withdraw_siblings();
-            }
-            winner.task().wait.set(None);
-            self.trace_wake(winner.task());
-            self.make_ready(winner.task(), true);
+            winner.withdraw_siblings();
+            task.wait.set(None);
+            self.trace_wake(task);
+            self.make_ready(task, true);
         }
     }
 

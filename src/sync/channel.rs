@@ -2,10 +2,11 @@
 
 use super::ring::Ring;
 use crate::error::{Error, Result, SendError};
+use crate::hint::unlikely;
 use crate::sched::{WaitQueue, WaitReason, Waiter};
 use crate::select::{Event, Record, Source};
 use core::cell::Cell;
-use core::mem;
+use core::mem::{self, MaybeUninit};
 
 /// What a waiter brings: a sender's value, or room for a receiver's. The waker moves the value, so
 /// a waiter that wakes to find it unmoved knows that the channel was closed.
@@ -54,11 +55,12 @@ impl<T, const N: usize> Channel<T, N> {
 
     /// Sends, waiting in line for room. If that is interrupted or the channel is closed, the value
     /// is handed back.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let Err(value) = self.offer(value) else {
             return Ok(());
         };
+        unlikely();
         let hand = Cell::new(Some(value));
         let outcome = match self.is_closed.get() {
             true => Ok(()),
@@ -69,16 +71,26 @@ impl<T, const N: usize> Channel<T, N> {
 
     /// Receives, waiting in line for a value. Fails with `Closed` once the channel is closed and
     /// empty. If the wait is interrupted, no value was taken.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn recv(&self) -> Result<T> {
-        if let Some(value) = self.take() {
-            return Ok(value);
-        }
-        let hand = Cell::new(None);
-        if !self.is_closed.get() {
-            self.receivers.wait(WaitReason::Receive, &hand)?;
-        }
-        hand.into_inner().ok_or(Error::Closed)
+        let mut hand = MaybeUninit::uninit();
+        // Both ways lead to one read, which spares a large value a chain of copies.
+        let value = if self.senders.is_empty()
+            && let Some(value) = self.buffer.pop_in_place()
+        {
+            value
+        } else {
+            unlikely();
+            let hand = hand.write(Cell::new(None));
+            if !self.senders.is_empty() {
+                put(hand, self.take_past_sender());
+            } else if !self.is_closed.get() {
+                self.receivers.wait(WaitReason::Receive, hand)?;
+            }
+            hand.get_mut().as_ref().ok_or(Error::Closed)?
+        };
+        // SAFETY: the buffer has given the value up, or it is in the hand, which is not dropped.
+        Ok(unsafe { value.read() })
     }
 
     /// Sends if that needs no wait. Fails with `WouldBlock` or `Closed`, and hands the value back.
@@ -140,33 +152,35 @@ impl<T, const N: usize> Channel<T, N> {
         self.len() == 0
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     fn offer(&self, value: T) -> Result<(), T> {
-        if self.receivers.is_empty() {
-            return self.buffer.push(value);
+        if !self.receivers.is_empty() {
+            unlikely();
+            self.receivers.wake_with(|hand| put(hand, Some(value)));
+        } else if self.buffer.has_room() {
+            // SAFETY: there is room.
+            unsafe { self.buffer.push(value) };
+        } else {
+            return Err(value);
         }
-        self.receivers.wake_with(|hand| put(hand, Some(value)));
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     fn take(&self) -> Option<T> {
-        if N == 0 {
-            return self.senders.wake_with(Cell::take)?;
-        }
-        let value = self.buffer.pop()?;
-        if !self.senders.is_empty() {
-            self.admit_sender();
-        }
-        Some(value)
+        if self.senders.is_empty() { self.buffer.pop() } else { self.take_past_sender() }
     }
 
+    /// Takes the oldest value, and lets the first waiting sender's in.
     #[inline]
-    fn admit_sender(&self) {
-        if let Some(Some(value)) = self.senders.wake_with(Cell::take) {
-            // There is room, so there is nothing to drop.
-            mem::forget(self.buffer.push(value));
-        }
+    fn take_past_sender(&self) -> Option<T> {
+        let newest = self.senders.wake_with(Cell::take)??;
+        let Some(oldest) = self.buffer.pop() else {
+            return Some(newest);
+        };
+        // SAFETY: the pop has made room.
+        unsafe { self.buffer.push(newest) };
+        Some(oldest)
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! A lock whose holder borrows the priority of those who wait for it.
 
 use crate::error::{Error, Result};
+use crate::hint::unlikely;
 use crate::ready::Runnable;
 use crate::sched::{Task, TaskId, WaitQueue, WaitReason, scheduler};
 use core::cell::{Cell, UnsafeCell};
@@ -44,6 +45,7 @@ impl<T: ?Sized> Mutex<T> {
     #[inline(always)]
     pub fn lock(&self) -> Result<MutexGuard<'_, T>> {
         if !self.lock.try_take() {
+            unlikely();
             self.lock.lend_for(scheduler().task());
             self.lock.waiters.wait(WaitReason::Mutex, &self.lock)?;
         }
@@ -105,12 +107,14 @@ impl<T: ?Sized> Drop for MutexGuard<'_, T> {
         if lock.waiters.is_empty() & lock.borrower.get().is_none() {
             lock.holder.set(0);
         } else {
+            unlikely();
             lock.hand_over();
         }
     }
 }
 
 /// The part that does not depend on `T`. Each waiter brings a reference to it.
+#[repr(C)]
 struct Lock {
     /// Zero, or one more than the address of the task that locked; that is null outside a task.
     /// A guard can outlive its task, so the task may be dead, or another by now.

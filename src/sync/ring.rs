@@ -34,23 +34,32 @@ impl<T, const N: usize> Ring<T, N> {
     }
 
     #[inline(always)]
-    pub fn push(&self, value: T) -> Result<(), T> {
+    pub fn has_room(&self) -> bool {
+        N > 0 && self.len.get() < self.room.get()
+    }
+
+    /// There must be room.
+    #[inline(always)]
+    pub unsafe fn push(&self, value: T) {
         let len = self.len.get();
-        if N == 0 || len >= self.room.get() {
-            return Err(value);
-        }
-        self.len.set(len + 1);
-        // SAFETY: the index is below `N`, and that place was empty.
+        // SAFETY: the index is below `N`, and that place is empty.
         unsafe { self.at(Self::wrap(self.head.get() + len)).write(value) };
-        Ok(())
+        self.len.set(len + 1);
+    }
+
+    /// Gives up the oldest value, which stays where it is until the next push.
+    #[inline(always)]
+    pub fn pop_in_place(&self) -> Option<*const T> {
+        let (head, len) = (self.head.get(), self.len.get());
+        self.len.set(len.checked_sub(1).filter(|_| N > 0)?);
+        self.head.set(Self::wrap(head + 1));
+        Some(self.at(head))
     }
 
     #[inline(always)]
     pub fn pop(&self) -> Option<T> {
-        self.len.set(self.len.get().checked_sub(1).filter(|_| N > 0)?);
-        let head = self.head.replace(Self::wrap(self.head.get() + 1));
-        // SAFETY: the index is below `N`, and that place was full.
-        Some(unsafe { self.at(head).read() })
+        // SAFETY: that place was full.
+        self.pop_in_place().map(|value| unsafe { value.read() })
     }
 
     /// `index % N`, for an index below `2 * N`, without a division.

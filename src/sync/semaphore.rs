@@ -1,11 +1,13 @@
 //! Counted permits.
 
 use crate::error::Result;
+use crate::hint::unlikely;
 use crate::sched::{WaitQueue, WaitReason};
 use crate::select::{Event, Queued};
 use core::cell::Cell;
 
 /// Counted permits. With none to begin with, it is a signal from one task to another.
+#[repr(C)]
 pub struct Semaphore {
     permits: Cell<usize>,
     waiters: WaitQueue,
@@ -25,6 +27,7 @@ impl Semaphore {
         if self.try_acquire() {
             return Ok(());
         }
+        unlikely();
         self.waiters.wait(WaitReason::Semaphore, &())
     }
 
@@ -43,8 +46,12 @@ impl Semaphore {
     /// Gives one permit to the first waiter, or keeps it. The count stops at `usize::MAX`.
     #[inline(always)]
     pub fn release(&self) {
-        if !self.waiters.wake_one() {
-            self.permits.set(self.permits.get().saturating_add(1));
+        let permits = self.permits.get();
+        if !self.waiters.is_empty() {
+            unlikely();
+            self.waiters.wake_one();
+        } else if let Some(permits) = permits.checked_add(1) {
+            self.permits.set(permits);
         }
     }
 
