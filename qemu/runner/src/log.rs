@@ -2,16 +2,19 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use defmt_decoder::{DecodeError, Frame, Table};
+use defmt_parser::Fragment;
 
 /// How to show an image's log.
 pub struct Log {
     /// An image without defmt has its bytes shown as they are.
     table: Option<Table>,
     copy: Option<File>,
+    /// Where cokern's trace records go instead of standard output.
+    trace: Option<File>,
 }
 
 impl Log {
@@ -20,7 +23,13 @@ impl Log {
         let create = |path: &Path| {
             File::create(path).with_context(|| format!("cannot create {}", path.display()))
         };
+        let append = |path: PathBuf| {
+            let file = File::options().create(true).append(true).open(&path);
+            file.with_context(|| format!("cannot trace to {}", path.display()))
+        };
+        let trace = std::env::var_os("COKERN_TRACE").filter(|path| !path.is_empty());
         Ok(Self {
+            trace: trace.map(PathBuf::from).map(append).transpose()?,
             table: Table::parse(elf).context("cannot read the image's defmt table")?,
             copy: copy.map(create).transpose()?,
         })
@@ -45,7 +54,10 @@ impl Log {
                 decoder.received(bytes);
                 loop {
                     match decoder.decode() {
-                        Ok(frame) => writeln!(out, "{}", line(&frame, colour))?,
+                        Ok(frame) => match self.trace.as_mut().filter(|_| is_trace(&frame)) {
+                            Some(trace) => writeln!(trace, "{}", frame.display_message())?,
+                            None => writeln!(out, "{}", line(&frame, colour))?,
+                        },
                         Err(DecodeError::UnexpectedEof) => break,
                         Err(DecodeError::Malformed) => {
                             ensure!(encoding.can_recover(), "the defmt stream is corrupt");
@@ -61,6 +73,11 @@ impl Log {
             stream.consume(length);
         }
     }
+}
+
+/// Goes by the format string, so that no text which the image logs can pass for a record.
+fn is_trace(frame: &Frame) -> bool {
+    matches!(frame.fragments().first(), Some(Fragment::Literal(start)) if start == "cokern-trace ")
 }
 
 /// `TIMESTAMP LEVEL message`, less what the frame lacks.
