@@ -8,6 +8,8 @@ use smoltcp::{
 
 /// How long a peer may take over a handshake, or over taking the last bytes of a dropped stream.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long an acknowledgement waits for an answer to travel with.
+const ACK_DELAY: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -55,6 +57,7 @@ impl Table {
         let index =
             self.slots.iter().position(|slot| slot.role == Role::Free).ok_or(Error::NoSocket)?;
         (self.slots[index].role, self.slots[index].port) = (role, port);
+        self.socket(index).set_ack_delay(Some(ACK_DELAY.into()));
         Ok(index)
     }
 
@@ -68,9 +71,17 @@ impl Table {
         self.slots[index].role = Role::Free;
     }
 
+    /// Ends a socket's output.
+    pub fn close(&mut self, index: usize) {
+        let socket = self.socket(index);
+        // `tend` cuts TIME-WAIT short, so the last acknowledgement must not be put off.
+        socket.set_ack_delay(None);
+        socket.close();
+    }
+
     /// Begins to close a socket, which becomes free when the peer has had everything.
     pub fn release(&mut self, index: usize) {
-        self.socket(index).close();
+        self.close(index);
         self.slots[index].role = Role::Closing(Instant::now() + PATIENCE);
     }
 
@@ -154,12 +165,16 @@ impl Table {
         self.slots.iter().filter(|slot| ends(slot) == ours).count() > 1
     }
 
-    /// Moves on a socket that no stream has, after what it had to say has been sent. Returns
+    /// Moves a socket on, after what it had to say has been sent. Returns
     /// when to look at it again, if it is waiting for its peer.
     pub fn tend(&mut self, index: usize, now: Instant) -> Option<Instant> {
         let role = self.slots[index].role;
-        let (Role::Opening(deadline) | Role::Closing(deadline)) = role else { return None };
         let socket = self.socket(index);
+        if role == Role::Owned && socket.state() == State::TimeWait {
+            // When TIME-WAIT ran out, smoltcp would drop the input that is still unread.
+            socket.abort();
+        }
+        let (Role::Opening(deadline) | Role::Closing(deadline)) = role else { return None };
         match (role, socket.state()) {
             (_, State::Closed | State::TimeWait | State::Listen) => self.free(index),
             (Role::Opening(_), State::Established | State::CloseWait) => {

@@ -4,6 +4,7 @@ use crate::{
     network::{READABLE, WRITABLE, wait},
     table::Role,
 };
+use core::cell::Cell;
 use core::net::{IpAddr, SocketAddr, SocketAddrV4};
 use smoltcp::socket::tcp::{RecvError, Socket, State};
 
@@ -24,7 +25,7 @@ impl TcpListener {
     pub fn accept(&self) -> Result<TcpStream, Error> {
         loop {
             if let Some(index) = self.network.table.borrow_mut().accept(self.port) {
-                return Ok(TcpStream { network: self.network, index });
+                return Ok(TcpStream::new(self.network, index));
             }
             wait(&self.network.arrival, READABLE)?;
         }
@@ -46,14 +47,19 @@ impl Drop for TcpListener {
 pub struct TcpStream {
     network: &'static Network,
     index: usize,
+    is_shut_down: Cell<bool>,
 }
 
 impl TcpStream {
+    fn new(network: &'static Network, index: usize) -> Self {
+        Self { network, index, is_shut_down: Cell::new(false) }
+    }
+
     /// Connects to a peer. One that is silent is tried until a `cokern::timeout` ends the wait.
     pub fn connect(network: &'static Network, peer: SocketAddrV4) -> Result<Self, Error> {
         let port = unused_port(network);
         let index = network.table.borrow_mut().claim(Role::Owned, port)?;
-        let stream = Self { network, index };
+        let stream = Self::new(network, index);
         stream
             .with(|socket| socket.connect(network.interface.borrow_mut().context(), peer, port))
             .map_err(|_| Error::BadAddress)?;
@@ -74,7 +80,8 @@ impl TcpStream {
 
     /// Ends the output after what has been written. Reading goes on.
     pub fn shutdown(&self) {
-        self.with(Socket::close);
+        self.is_shut_down.set(true);
+        self.network.table.borrow_mut().close(self.index);
         self.network.signal.raise();
     }
 
@@ -136,8 +143,8 @@ impl embedded_io::Write for &TcpStream {
         self.wait_for(WRITABLE, |socket| match socket.send_slice(bytes) {
             Ok(0) if !bytes.is_empty() => None,
             Ok(count) => Some(Ok(count)),
-            Err(_) if socket.state() == State::Closed => Some(Err(Error::Reset)),
-            Err(_) => Some(Err(Error::ShutDown)),
+            Err(_) if self.is_shut_down.get() => Some(Err(Error::ShutDown)),
+            Err(_) => Some(Err(Error::Reset)),
         })
     }
 

@@ -265,3 +265,30 @@ fn a_repeated_syn_opens_one_connection() {
         assert_eq!(wire.server.free_sockets(), COUNT - 2);
     });
 }
+
+#[test]
+fn the_last_bytes_are_acknowledged_and_wait_for_a_slow_reader() {
+    on_wire(1, |wire, listener| {
+        let (mut client, mut server) = (wire.connect().unwrap(), listener.accept().unwrap());
+        client.shutdown();
+        assert_eq!(read_to_end(&server), Ok(vec![]));
+        server.write_all(b"last").unwrap();
+        server.shutdown();
+        assert_eq!(server.flush(), Ok(()));
+        sleep(60 * SECOND).unwrap();
+        assert_eq!(read_to_end(&client), Ok(b"last".to_vec()));
+        assert_eq!(client.write(b"late"), Err(Error::ShutDown));
+    });
+}
+
+#[test]
+fn a_dropped_stream_acknowledges_the_peers_last_bytes() {
+    on_wire(1, |wire, listener| {
+        let (client, mut server) = (wire.connect().unwrap(), listener.accept().unwrap());
+        drop(client);
+        assert_eq!(read_to_end(&server), Ok(vec![]));
+        server.write_all(b"last").unwrap();
+        server.shutdown();
+        assert_eq!(server.flush(), Ok(()));
+    });
+}

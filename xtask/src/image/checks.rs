@@ -145,6 +145,7 @@ fn starter(sh: &Shell) -> Result<()> {
         cmd!(sh, "cargo {action} --quiet")
             .env("CARGO_TARGET_DIR", paths::target_dir())
             .env_remove("RUSTFLAGS")
+            .env_remove("DEFMT_LOG")
             .stdin("")
             .ignore_status()
             .output()

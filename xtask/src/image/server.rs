@@ -39,7 +39,7 @@ impl Server {
             }
         }
         thread::spawn(move || io::copy(&mut notes, &mut io::stderr()));
-        server.line_with("listening on port 80")?;
+        server.line_with("type `help`")?;
         Ok(server)
     }
 
