@@ -73,7 +73,7 @@ fn task_page(out: &mut impl Write) -> fmt::Result {
     for task in cokern::tasks() {
         write!(out, "<tr><td>{}<td>", task.id)?;
         escape(out, task.name)?;
-        writeln!(out, "<td>{:?}<td>{:.3?}", task.state, task.birth.elapsed())?;
+        writeln!(out, "<td>{}<td>{:.1?}", task.state, task.age())?;
     }
     out.write_str("</table>\n")
 }

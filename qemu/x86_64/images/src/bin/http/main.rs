@@ -11,7 +11,8 @@ use cokern_x86::Console;
 use core::{convert::Infallible, net::Ipv4Addr};
 use embedded_io::{Read, Write};
 
-const SOCKET_COUNT: usize = 128;
+/// Room for 64 clients to connect while as many are still hanging up.
+const SOCKET_COUNT: usize = 160;
 /// How long a client may take over one request.
 const PATIENCE: Duration = Duration::from_secs(5);
 

@@ -52,8 +52,7 @@ fn help(console: &mut Console, _: &Network) -> fmt::Result {
 }
 
 fn tasks(console: &mut Console, _: &Network) -> fmt::Result {
-    cokern::tasks()
-        .try_for_each(|task| writeln!(console, "{} {:12}{:?}", task.id, task.name, task.state))
+    writeln!(console, "{}", cokern::tasks())
 }
 
 fn status(console: &mut Console, network: &Network) -> fmt::Result {
