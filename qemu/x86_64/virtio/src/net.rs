@@ -6,6 +6,7 @@ use cokern_smoltcp::smoltcp::{
     time::Instant,
 };
 use cokern_x86::{Error, Interrupt, Trigger, memory};
+use static_cell::StaticCell;
 use virtio_drivers::{
     device::net::VirtIONetRaw,
     transport::{DeviceType, SomeTransport},
@@ -39,12 +40,14 @@ struct Sending {
 }
 
 impl Net {
-    /// Starts the machine's first card, with buffers from [`memory::take`].
-    pub fn open() -> Result<Self, Error> {
+    /// Starts the machine's first card, with buffers from [`memory::take`]. It is given once.
+    pub fn open() -> Result<&'static mut Self, Error> {
+        // It is too large to move onto a task's stack.
+        static NET: StaticCell<Net> = StaticCell::new();
         let Found { transport, line } = find(DeviceType::Network)?;
         let interrupt = Interrupt::register(line, Trigger::High, || ATTENTION.raise())?;
         let mut buffers = memory::take(2 * QUEUE * BUFFER)?.chunks_exact_mut(BUFFER);
-        let mut net = Self {
+        let net = NET.init(Self {
             card: Card::new(transport).map_err(|_| Error::Device)?,
             interrupt,
             receiving: [const { None }; QUEUE],
@@ -53,7 +56,7 @@ impl Net {
                 spare: buffers.by_ref().take(QUEUE).collect(),
             },
             lent: None,
-        };
+        });
         buffers.for_each(|buffer| net.receive_into(buffer));
         Ok(net)
     }

@@ -17,13 +17,13 @@ const SOCKET_COUNT: usize = 160;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 cokern::stack_pool!(CONNECTIONS, count = SOCKET_COUNT, size = 32 * 1024);
-cokern::stack_pool!(SERVICES, count = 2, size = 64 * 1024);
+cokern::stack_pool!(SERVICES, count = 2, size = 32 * 1024);
 static SOCKETS: Sockets<SOCKET_COUNT, 4096> = Sockets::new();
 
 cokern_x86::entry!(|| cokern_x86::run(main));
 
 fn main() -> Result<Infallible, Error> {
-    let mut card = Net::open().expect("a network card: give the runner `--forward 80`");
+    let card = Net::open().expect("a network card: give the runner `--forward 80`");
     let console = Console::open().expect("a second serial port");
     // The addresses that QEMU's user networking expects.
     let config = Config {
@@ -33,9 +33,9 @@ fn main() -> Result<Infallible, Error> {
         gateway: Some(Ipv4Addr::new(10, 0, 2, 2)),
         seed: cokern_x86_images::cycles(),
     };
-    let network = Network::new(&SOCKETS, &mut card, config);
+    let network = Network::new(&SOCKETS, card, config);
     let listener = TcpListener::bind(network, 80)?;
-    SERVICES.reserve()?.name("network").spawn(move || network.run(&mut card))?.detach();
+    SERVICES.reserve()?.name("network").spawn(move || network.run(card))?.detach();
     SERVICES.reserve()?.name("shell").spawn(move || shell::run(console, network))?.detach();
 
     defmt::info!("listening on port 80");
