@@ -7,6 +7,7 @@ use crate::remote::wait_for_latch;
 use crate::sched::WaitReason;
 use crate::sched::outside::Latch;
 use core::time::Duration;
+use core::{mem, ptr};
 use std::boxed::Box;
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
@@ -41,13 +42,29 @@ struct Completion {
     for_thread: OnceLock<()>,
 }
 
+/// Sets this thread's signal mask, or with `None` leaves it. Returns the old one.
+fn swap_mask(new: Option<&libc::sigset_t>) -> libc::sigset_t {
+    // SAFETY: an empty set is all zeros, and the new one may be null.
+    unsafe {
+        let mut old = mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_SETMASK, new.map_or(ptr::null(), ptr::from_ref), &mut old);
+        old
+    }
+}
+
 fn serve() {
+    // An idle thread takes no signal, which it might steal from a signalfd.
+    let mut all = swap_mask(None);
+    // SAFETY: it is a set.
+    unsafe { libc::sigfillset(&mut all) };
+    swap_mask(Some(&all));
     let mut pool = lock(&POOL);
     loop {
         if let Some((_, (work, completion))) = pool.queue.pop_first() {
             drop(pool);
             // Only the destructor of an abandoned result can panic here.
             env::catch(work).unwrap_or_else(env::discard);
+            swap_mask(Some(&all));
             completion.for_thread.get_or_init(|| ());
             completion.for_task.raise();
             pool = lock(&POOL);
@@ -131,15 +148,21 @@ unsafe fn call<T: Send>(action: impl FnOnce() -> T + Send, borrows: bool) -> io:
     }
     let outcome = Arc::new(Mutex::new(None::<Result<T, Panic>>));
     let slot = outcome.clone();
-    let work: Work<'_> = Box::new(move || *lock(&slot) = Some(env::catch(action)));
+    let mask = swap_mask(None);
+    let work: Work<'_> = Box::new(move || {
+        // A child process would inherit the pool's mask.
+        swap_mask(Some(&mask));
+        *lock(&slot) = Some(env::catch(action));
+    });
     // SAFETY: a job that borrows is withdrawn or over by the time that it has been dropped.
-    let work = unsafe { core::mem::transmute::<Work<'_>, Work<'static>>(work) };
+    let work = unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) };
     Job::submit(work, borrows)?.wait()?;
     let outcome = lock(&outcome).take().expect("the job is over");
     Ok(outcome.unwrap_or_else(|panic| env::resume(panic)))
 }
 
-/// Runs `action` on another thread, while the other tasks go on. Its panic becomes the caller's.
+/// Runs `action` on another thread, while the other tasks go on. It has the caller's signal mask,
+/// and its panic becomes the caller's.
 ///
 /// Up to 16 threads are started on demand, and further calls wait in line. An interruption takes
 /// `action` out of that line; once started it is waited for, so it may borrow and nothing is lost.
