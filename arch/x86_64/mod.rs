@@ -118,6 +118,7 @@ routine!(
 );
 
 impl Context {
+    #[inline]
     pub const fn new() -> Self {
         Self { rsp: Cell::new(0), rip: Cell::new(0), rbx: Cell::new(0), rbp: Cell::new(0) }
     }

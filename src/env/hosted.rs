@@ -23,8 +23,8 @@ macro_rules! per_scheduler {
             std::thread_local!(static SCHEDULER: $type = const { $initial });
             const { assert!(!core::mem::needs_drop::<$type>()) };
             // SAFETY: with no destructor it lasts as long as the thread, and it is not `Sync`, so
-            // the reference stays on the thread.
-            unsafe { &*SCHEDULER.with(core::ptr::from_ref) }
+            // the reference stays on the thread. Unlike `with`, this inlines at opt-level "s".
+            unsafe { &*SCHEDULER.try_with(core::ptr::from_ref).unwrap_unchecked() }
         }
     };
 }

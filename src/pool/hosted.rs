@@ -98,7 +98,7 @@ std::thread_local! {
 #[inline(always)]
 pub fn stand_in(pool: &'static StackPool) -> &'static StackPool {
     // SAFETY: it is set only while `with_stand_ins` borrows it.
-    match unsafe { ACTIVE.get().as_ref() } {
+    match unsafe { ACTIVE.try_with(Cell::get).unwrap_or(ptr::null()).as_ref() } {
         None => pool,
         Some(active) => find_or_make(active, pool),
     }
