@@ -96,7 +96,7 @@ pub const ROWS: &[Row] = &[
     row("stream", "channel stream, capacity 64", &[1]),
     row("mutex", "mutex, uncontended", &[1]).target(|_| Some(1.0)),
     row("hand_off", "mutex hand-off", &[2]).each_task().target(|_| Some(3.0)),
-    row("timed_receive", "round trip with a timeout, # sleepers", &[10, 1_000, 10_000, 100_000])
+    row("timed_receive", "timed round trip, # sleepers", &[10, 1_000, 10_000, 100_000])
         .target(|sleepers| Some(if sleepers == 10_000 { 3.0 } else { 2.0 }))
         .needs(Needs::Timers),
     row("coroutine", "resume and suspend", &[1]).target(|_| Some(1.0 / 1.1)),
