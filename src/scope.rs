@@ -35,8 +35,24 @@ use core::mem;
 /// assert_eq!(halves, [21, 21]);
 /// # Ok::<_, Error>(())
 /// ```
+///
+/// The error type can be any that [`Error`] converts to:
+///
+/// ```
+/// # cokern::stack_pool!(STACKS, count = 1, size = 32 * 1024);
+/// fn parse(text: &str) -> Result<u8, Box<dyn std::error::Error>> {
+///     let mut number = 0;
+///     cokern::scope(|tasks| {
+///         tasks.spawn(&STACKS, || Ok(number = text.parse()?))?;
+///         Ok::<_, Box<dyn std::error::Error>>(())
+///     })?;
+///     Ok(number)
+/// }
+/// assert_eq!(cokern::run(|| parse("7")).ok(), Some(7));
+/// assert!(cokern::run(|| parse("seven")).is_err());
+/// ```
 #[inline]
-pub fn scope<'env, T, E: From<Error>>(
+pub fn scope<'env, T, E: From<Error> + 'env>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env, E>) -> Result<T, E>,
 ) -> Result<T, E> {
     let scope = Scope {
@@ -67,7 +83,7 @@ pub fn scope<'env, T, E: From<Error>>(
 }
 
 /// Starts the children of a [`scope`]. They may use it too.
-pub struct Scope<'scope, 'env: 'scope, E = Error> {
+pub struct Scope<'scope, 'env: 'scope, E: 'env = Error> {
     family: Family,
     /// Set if a child's error was the first.
     child_error: Cell<Option<E>>,
