@@ -4,7 +4,7 @@ use super::Interest;
 use crate::clock::sleep_until;
 use crate::error::Result;
 use crate::interruption::checkpoint;
-use crate::ports::linux::reactor::{self, Reactor};
+use crate::ports::linux::reactor::{self, Entry, Reactor};
 use crate::sched::{WaitReason, Waiter, scheduler};
 use crate::time::Instant;
 use core::sync::atomic::{AtomicU64, Ordering};
@@ -17,6 +17,10 @@ use std::vec::Vec;
 
 /// On a port with no epoll, such as `sim`, a waiting task looks again this often.
 pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+
+/// After a wake, this many calls spend none of the scheduler's budget. A checkpoint between a
+/// request and its answer would send the answer to the back of the line.
+const CALLS_PER_WAKE: u32 = 4;
 
 /// Tells one owner of a descriptor number from the next, on every thread and in every run.
 #[derive(Clone, Copy, Debug)]
@@ -76,37 +80,82 @@ impl<'fd> Watch<'fd> {
         self,
         interest: Interest,
         patience: impl FnOnce() -> Option<Duration>,
-        mut operation: impl FnMut() -> io::Result<T>,
+        operation: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
-        if !scheduler().attention.permits_switch() {
-            give_way()?;
-        }
-        let mut is_untried = !self.may_be_ready(interest);
-        if !is_untried && let Some(outcome) = attempt(&mut operation) {
-            return outcome;
-        }
-        let deadline = patience().map_or(Instant::MAX, |patience| Instant::now() + patience);
-        loop {
-            let failure = match self.wait(interest, deadline) {
-                Ok(true) => None,
-                Ok(false) if is_untried => Some(Errno::AGAIN.into()),
-                Err(error) if is_untried && error.raw_os_error().is_none() => Some(error),
-                Ok(false) => return Err(Errno::AGAIN.into()),
-                Err(error) => return Err(error),
-            };
-            // Even after a failure: epoll may not have been asked since the data came.
-            if let Some(outcome) = attempt(&mut operation).or(failure.map(Err)) {
-                return outcome;
+        self.perform_and_learn(interest, patience, operation, |_| false)
+    }
+
+    /// `is_short` says whether a result calls for [`note_short_read`](Self::note_short_read).
+    ///
+    /// Only the two common cases are here: a call that works, and a wait that is known to be needed.
+    #[inline(always)]
+    pub(crate) fn perform_and_learn<T, E: Into<io::Error>>(
+        self,
+        interest: Interest,
+        patience: impl FnOnce() -> Option<Duration>,
+        mut operation: impl FnMut() -> Result<T, E>,
+        is_short: impl FnOnce(&T) -> bool,
+    ) -> io::Result<T> {
+        // A write is rarely futile, so it is not worth the look.
+        let known = if interest == Interest::Read { self.find() } else { None };
+        let outcome = match known {
+            Some((reactor, entry)) if !entry.may_be_ready(interest) => {
+                let deadline = deadline_of(patience());
+                match park(reactor, &[(entry, interest)], &[record()], deadline) {
+                    Ok(true) => operation().map_err(|error| (error, deadline)),
+                    failure => return last_try(entry, failure, operation),
+                }
             }
-            is_untried = false;
+            _ => {
+                spend_call()?;
+                operation().map_err(|error| (error, deadline_of(patience())))
+            }
+        };
+        let (value, known) = match outcome {
+            Ok(value) => (value, known),
+            Err((error, deadline)) => {
+                (self.persist(interest, error.into(), deadline, operation)?, self.find())
+            }
+        };
+        if let Some((_, entry)) = known.filter(|_| is_short(&value)) {
+            entry.note_short_read();
         }
+        Ok(value)
+    }
+
+    /// Goes on from a call that has failed with `error`.
+    #[inline(never)]
+    fn persist<T, E: Into<io::Error>>(
+        self,
+        interest: Interest,
+        mut error: io::Error,
+        deadline: Instant,
+        mut operation: impl FnMut() -> Result<T, E>,
+    ) -> io::Result<T> {
+        loop {
+            match error.kind() {
+                ErrorKind::Interrupted => {}
+                ErrorKind::WouldBlock if self.wait(interest, deadline)? => {}
+                ErrorKind::WouldBlock => return Err(Errno::AGAIN.into()),
+                _ => return Err(error),
+            }
+            match operation() {
+                Ok(value) => return Ok(value),
+                Err(next) => error = next.into(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn find<'a>(self) -> Option<(&'a Reactor, &'a Entry)> {
+        let reactor = reactor::current()?;
+        Some((reactor, reactor.find(self.descriptor, self.key.0)?))
     }
 
     /// False if the descriptor was found not ready, and epoll has not reported it since.
     #[inline(always)]
     pub fn may_be_ready(self, interest: Interest) -> bool {
-        let entry = reactor::current().and_then(|epoll| epoll.find(self.descriptor, self.key.0));
-        entry.is_none_or(|entry| entry.may_be_ready(interest))
+        self.find().is_none_or(|(_, entry)| entry.may_be_ready(interest))
     }
 
     /// Says that a TCP read has just returned less than was asked for, so that the next
@@ -115,9 +164,7 @@ impl<'fd> Watch<'fd> {
     /// Other streams can stop short with data left, as a Unix socket does at a passed descriptor.
     #[inline(always)]
     pub fn note_short_read(self) {
-        if let Some(entry) =
-            reactor::current().and_then(|epoll| epoll.find(self.descriptor, self.key.0))
-        {
+        if let Some((_, entry)) = self.find() {
             entry.note_short_read();
         }
     }
@@ -125,10 +172,11 @@ impl<'fd> Watch<'fd> {
     /// [`wait_for_any`], for one descriptor and with no allocation.
     #[inline]
     pub fn wait(self, interest: Interest, deadline: Instant) -> io::Result<bool> {
-        match reactor::current() {
-            Some(reactor) => park(reactor, &[(self, interest)], &[record()], deadline),
-            None => wait_without_epoll(&[(self, interest)], deadline),
-        }
+        let Some(reactor) = reactor::current() else {
+            return wait_without_epoll(&[(self, interest)], deadline);
+        };
+        let entry = reactor.register(self.descriptor, self.key.0)?;
+        park(reactor, &[(entry, interest)], &[record()], deadline)
     }
 
     /// Says that the descriptor is about to be closed or replaced. Every wait for its number on
@@ -156,8 +204,25 @@ pub fn wait_for_any(waits: &[(Watch<'_>, Interest)], deadline: Instant) -> io::R
     let Some(reactor) = reactor::current() else {
         return wait_without_epoll(waits, deadline);
     };
-    let records: Vec<Waiter> = (0..waits.len().max(1)).map(|_| record()).collect();
-    park(reactor, waits, &records, deadline)
+    let register = |&(watch, interest): &(Watch<'_>, Interest)| {
+        Ok((reactor.register(watch.descriptor, watch.key.0)?, interest))
+    };
+    match waits {
+        [(watch, interest)] => watch.wait(*interest, deadline),
+        [first, second] => {
+            park(reactor, &[register(first)?, register(second)?], &[record(), record()], deadline)
+        }
+        _ => {
+            let entries = waits.iter().map(register).collect::<io::Result<Vec<_>>>()?;
+            let records: Vec<Waiter> = (0..waits.len().max(1)).map(|_| record()).collect();
+            park(reactor, &entries, &records, deadline)
+        }
+    }
+}
+
+#[inline(always)]
+fn deadline_of(patience: Option<Duration>) -> Instant {
+    patience.map_or(Instant::MAX, |patience| Instant::now() + patience)
 }
 
 #[inline(always)]
@@ -169,7 +234,7 @@ fn record() -> Waiter {
 #[inline(always)]
 fn park(
     reactor: &Reactor,
-    waits: &[(Watch<'_>, Interest)],
+    waits: &[(&Entry, Interest)],
     records: &[Waiter],
     deadline: Instant,
 ) -> io::Result<bool> {
@@ -177,24 +242,22 @@ fn park(
     if deadline != Instant::MAX && deadline <= scheduler.now() {
         return Ok(false);
     }
-    for (watch, _) in waits {
-        reactor.register(watch.descriptor, watch.key.0)?;
-    }
-    let entries =
-        || waits.iter().filter_map(|(watch, _)| reactor.entry(watch.descriptor.as_raw_fd()));
-    let closings = || entries().fold(0, |sum: u32, entry| sum.wrapping_add(entry.closings.get()));
-    let (closings_before, timer) = (closings(), record());
+    let closings =
+        || waits.iter().fold(0, |sum: u32, (entry, _)| sum.wrapping_add(entry.closings.get()));
+    let closings_before = closings();
+    let mut timer = None;
     reactor.count_wait(1);
     // SAFETY: the records are new and stay borrowed, and `park` unlinks them.
     let outcome = unsafe {
-        for ((entry, (_, interest)), record) in entries().zip(waits).zip(records) {
+        for ((entry, interest), record) in waits.iter().zip(records) {
             entry.line_for(*interest).enlist(record, &());
         }
         records[1..].iter().for_each(|record| records[0].add_sibling(record));
         if deadline != Instant::MAX {
+            let timer = &*timer.insert(record());
             timer.set_deadline(deadline);
-            records[0].add_sibling(&timer);
-            scheduler.arm(&timer);
+            records[0].add_sibling(timer);
+            scheduler.arm(timer);
         }
         scheduler.park(&records[0], scheduler.current())
     };
@@ -203,7 +266,8 @@ fn park(
         return Err(Errno::BADF.into());
     }
     outcome?;
-    Ok(!timer.has_won())
+    reactor.free_calls.set(CALLS_PER_WAKE);
+    Ok(!timer.as_ref().is_some_and(Waiter::has_won))
 }
 
 #[cold]
@@ -233,16 +297,34 @@ pub(super) fn poll_request(descriptor: BorrowedFd<'_>, interest: Interest) -> Po
     PollFd::from_borrowed_fd(descriptor, flags)
 }
 
-/// The outcome of `operation`, unless it would block.
+/// After a wait has failed, tries the call that was thought futile: epoll may not have been asked
+/// since the data came.
+#[cold]
+fn last_try<T, E: Into<io::Error>>(
+    entry: &Entry,
+    wait: io::Result<bool>,
+    mut operation: impl FnMut() -> Result<T, E>,
+) -> io::Result<T> {
+    let failure = match wait {
+        Err(closed) if closed.raw_os_error().is_some() => return Err(closed),
+        wait => wait.err().unwrap_or(Errno::AGAIN.into()),
+    };
+    // The next call then spends the budget, so that a loop is interrupted in the end.
+    entry.hope();
+    operation().map_err(E::into).map_err(|error| match error.kind() {
+        ErrorKind::Interrupted | ErrorKind::WouldBlock => failure,
+        _ => error,
+    })
+}
+
 #[inline(always)]
-fn attempt<T>(operation: &mut impl FnMut() -> io::Result<T>) -> Option<io::Result<T>> {
-    loop {
-        match operation() {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
-            outcome => return Some(outcome),
-        }
+fn spend_call() -> Result<()> {
+    match reactor::current().map(|reactor| &reactor.free_calls) {
+        Some(left) if left.get() > 0 => left.set(left.get() - 1),
+        _ if scheduler().attention.permits_switch() => {}
+        _ => give_way()?,
     }
+    Ok(())
 }
 
 /// A thread with no scheduler has no budget, and a task that unwinds must not switch.

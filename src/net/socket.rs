@@ -113,8 +113,8 @@ impl<T: AsFd> Socket<T> {
         interest: Interest,
         mut operation: impl FnMut(&T) -> Result<R, E>,
     ) -> io::Result<R> {
-        let operation = || operation(&self.inner).map_err(E::into);
-        self.watch().perform(interest, || self.patience(interest), operation)
+        let operation = move || operation(&self.inner);
+        self.watch().perform_and_learn(interest, || self.patience(interest), operation, |_| false)
     }
 
     /// For sending to a Unix socket that this one is not connected to: epoll does not say when
@@ -135,15 +135,22 @@ impl<T: AsFd> Socket<T> {
         }
     }
 
+    /// `drains` says that a short read leaves nothing behind.
     #[inline(always)]
-    pub fn receive(&self, buffer: &mut [u8], flags: RecvFlags) -> io::Result<usize> {
-        // Reading nothing never waits, and must not be taken to say that there is no data.
+    pub fn receive(&self, buffer: &mut [u8], flags: RecvFlags, drains: bool) -> io::Result<usize> {
+        // Reading nothing never waits.
         if buffer.is_empty() {
             return Ok(0);
         }
-        self.perform(Interest::Read, |inner| {
-            net::recv(inner, &mut *buffer, flags | RecvFlags::DONTWAIT).map(|(count, _)| count)
-        })
+        let (wanted, watch) = (buffer.len(), self.watch());
+        watch.perform_and_learn(
+            Interest::Read,
+            || self.patience(Interest::Read),
+            move || {
+                net::recv(watch, &mut *buffer, flags | RecvFlags::DONTWAIT).map(|(count, _)| count)
+            },
+            |count| drains && (1..wanted).contains(count),
+        )
     }
 
     pub fn receive_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
@@ -159,7 +166,7 @@ impl<T: AsFd> Socket<T> {
 
     #[inline(always)]
     pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.perform(Interest::Write, |inner| net::send(inner, bytes, SEND))
+        self.perform(Interest::Write, move |inner| net::send(inner, bytes, SEND))
     }
 
     pub fn send_vectored(&self, parts: &[IoSlice<'_>]) -> io::Result<usize> {

@@ -76,16 +76,12 @@ impl TcpStream {
 
     /// Like `read`, but leaves the bytes to be read again.
     pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.receive(buffer, RecvFlags::PEEK)
+        self.0.receive(buffer, RecvFlags::PEEK, false)
     }
 
     #[inline(always)]
     fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.receive(buffer, RecvFlags::empty())?;
-        if 0 < count && count < buffer.len() {
-            self.0.watch().note_short_read();
-        }
-        Ok(count)
+        self.0.receive(buffer, RecvFlags::empty(), true)
     }
 
     delegate! { net::TcpStream:

@@ -58,7 +58,7 @@ impl UnixStream {
     /// Unlike TCP, a short read here does not show that nothing is left.
     #[inline(always)]
     fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.receive(buffer, RecvFlags::empty())
+        self.0.receive(buffer, RecvFlags::empty(), false)
     }
 
     delegate! { net::UnixStream:

@@ -31,8 +31,18 @@ pub enum Interest {
     Write,
 }
 
+impl Interest {
+    #[inline(always)]
+    const fn flags(self) -> EventFlags {
+        match self {
+            Self::Read => READABLE,
+            Self::Write => WRITABLE,
+        }
+    }
+}
+
 /// The state of one descriptor number.
-#[derive(Default)]
+#[repr(align(64))]
 pub struct Entry {
     /// Whose registration this is.
     key: Cell<u64>,
@@ -40,45 +50,48 @@ pub struct Entry {
     generation: Cell<u32>,
     /// How often the number was declared closed. A wait that sees this change has failed.
     pub closings: Cell<u32>,
-    /// By interest. False is certain as of the last poll; true is only a hope.
-    may_be_ready: [Cell<bool>; 2],
-    /// An end, an error or an urgent mark was seen, so a short read proves nothing.
-    has_boundary: Cell<bool>,
+    /// What epoll has reported, less what was used up since.
+    seen: Cell<EventFlags>,
     unheeded: Cell<u8>,
-    waiters: [Line; 2],
-}
-
-struct Line(WaitQueue);
-
-impl Default for Line {
-    fn default() -> Self {
-        Self(WaitQueue::new())
-    }
+    /// By interest.
+    lines: [WaitQueue; 2],
 }
 
 impl Entry {
+    fn new() -> Self {
+        Self {
+            key: Cell::new(UNREGISTERED),
+            generation: Cell::new(0),
+            closings: Cell::new(0),
+            seen: Cell::new(EventFlags::empty()),
+            unheeded: Cell::new(0),
+            lines: [WaitQueue::new(), WaitQueue::new()],
+        }
+    }
+
+    /// False is certain as of the last turn; true is only a hope.
     #[inline(always)]
     pub fn may_be_ready(&self, interest: Interest) -> bool {
-        self.may_be_ready[interest as usize].get()
+        self.seen.get().intersects(interest.flags())
     }
 
     #[inline(always)]
+    pub fn hope(&self) {
+        self.seen.set(self.seen.get() | EventFlags::IN | EventFlags::OUT);
+    }
+
+    /// An end, an error or an urgent mark also cuts a read short, so those stay to be read.
+    #[inline(always)]
     pub fn note_short_read(&self) {
-        self.may_be_ready[Interest::Read as usize].set(self.has_boundary.get());
+        self.seen.set(self.seen.get() - EventFlags::IN);
     }
 
     /// Notes that the descriptor is not ready, and returns the line to wait in.
     #[inline(always)]
     pub fn line_for(&self, interest: Interest) -> &WaitQueue {
-        self.may_be_ready[interest as usize].set(false);
+        self.seen.set(self.seen.get() - interest.flags());
         self.unheeded.set(0);
-        &self.waiters[interest as usize].0
-    }
-
-    #[inline(always)]
-    fn wake(&self, interest: Interest) {
-        self.may_be_ready[interest as usize].set(true);
-        self.waiters[interest as usize].0.wake_all();
+        &self.lines[interest as usize]
     }
 
     fn set_key(&self, key: u64) {
@@ -94,6 +107,8 @@ pub struct Reactor {
     events: RefCell<Vec<Event>>,
     /// How many waits are on.
     waits: Cell<usize>,
+    /// How many more I/O calls spend none of the scheduler's budget.
+    pub free_calls: Cell<u32>,
 }
 
 std::thread_local! {
@@ -114,6 +129,7 @@ impl Reactor {
             entries: UnsafeCell::default(),
             events: RefCell::new(Vec::with_capacity(BATCH)),
             waits: Cell::new(0),
+            free_calls: Cell::new(0),
         })
     }
 
@@ -180,12 +196,11 @@ impl Reactor {
             // SAFETY: references lead to entries, never to the table.
             let entries = unsafe { &mut *self.entries.get() };
             entries.resize_with(entries.len().max(number as usize + 1), || None);
-            entries[number as usize] = Some(Box::default());
+            entries[number as usize] = Some(Box::new(Entry::new()));
         }
         let entry = self.entry(number).expect("it was just made");
         entry.set_key(key);
-        entry.may_be_ready.iter().for_each(|hope| hope.set(true));
-        entry.has_boundary.set(false);
+        entry.seen.set(EventFlags::IN | EventFlags::OUT);
         Ok(entry)
     }
 
@@ -194,8 +209,7 @@ impl Reactor {
         if let Some(entry) = self.entry(number) {
             entry.set_key(UNREGISTERED);
             entry.closings.set(entry.closings.get().wrapping_add(1));
-            entry.wake(Interest::Read);
-            entry.wake(Interest::Write);
+            entry.lines.iter().for_each(WaitQueue::wake_all);
         }
     }
 
@@ -220,14 +234,13 @@ impl Reactor {
 
     #[inline(always)]
     fn deliver(&self, entry: &Entry, number: RawFd, flags: EventFlags) {
-        if flags.intersects(BOUNDARY) {
-            entry.has_boundary.set(true);
+        entry.seen.set(entry.seen.get() | flags);
+        let [readers, writers] = &entry.lines;
+        if !writers.is_empty() && flags.intersects(WRITABLE) {
+            writers.wake_all();
         }
-        if flags.intersects(READABLE) {
-            entry.wake(Interest::Read);
-        }
-        if flags.intersects(WRITABLE) {
-            entry.wake(Interest::Write);
+        if flags.intersects(READABLE) && readers.wake_one() {
+            return readers.wake_all();
         }
         entry.unheeded.set(entry.unheeded.get().wrapping_add(1));
         if entry.unheeded.get() == MOST_UNHEEDED {
@@ -239,7 +252,7 @@ impl Reactor {
     #[cold]
     fn dismiss(&self, entry: &Entry, number: RawFd) {
         entry.unheeded.set(0);
-        if entry.waiters.iter().all(|line| line.0.is_empty()) {
+        if entry.lines.iter().all(WaitQueue::is_empty) {
             entry.set_key(UNREGISTERED);
             // SAFETY: the number only names a registration in this epoll. If it has been closed
             // or reused since, the call fails and touches nothing.
@@ -249,6 +262,6 @@ impl Reactor {
 }
 
 const BROKEN: EventFlags = EventFlags::ERR.union(EventFlags::HUP);
-const BOUNDARY: EventFlags = BROKEN.union(EventFlags::RDHUP).union(EventFlags::PRI);
-const READABLE: EventFlags = BOUNDARY.union(EventFlags::IN);
+const READABLE: EventFlags =
+    BROKEN.union(EventFlags::IN).union(EventFlags::PRI).union(EventFlags::RDHUP);
 const WRITABLE: EventFlags = BROKEN.union(EventFlags::OUT);

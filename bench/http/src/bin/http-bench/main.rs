@@ -111,6 +111,8 @@ impl Bench {
     fn system_calls(&self) -> Result<()> {
         let samples = interleave(self.rounds.min(3), |name| {
             let server = Server::start(name, self.processor, &[], "http")?;
+            // perf attaches to the threads that exist.
+            load::lock_step(&server, 1, 1)?;
             let id = server.id().to_string();
             let perf = ["perf", "stat", "-x,", "-e", "raw_syscalls:sys_enter", "-p", &id, "--"];
             let run = load::wrk(&server, 64, 1, &perf).context("perf must be allowed to trace")?;
