@@ -40,7 +40,8 @@ impl<T, const N: usize> Drop for End<T, N> {
 /// let there = spawner.spawn(|| std::thread::current().id())?.join()?;
 /// assert_eq!(there, worker.thread().id());
 /// drop(spawner); // lets the worker end
-/// worker.join().unwrap()
+/// worker.join().unwrap()?;
+/// # Ok::<(), cokern::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Spawner(Arc<End<Box<dyn FnOnce() + Send>, BACKLOG>>);

@@ -20,7 +20,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 /// let mut child = Command::new("echo").arg("hello").stdout(Stdio::piped()).spawn()?;
 /// let output = Pollable::new(child.stdout.take().unwrap())?;
 /// assert_eq!(cokern::run(|| std::io::read_to_string(output))?, "hello\n");
-/// # child.wait().map(drop)
+/// child.wait()?;
+/// # std::io::Result::Ok(())
 /// ```
 #[derive(Debug)]
 pub struct Pollable<T> {

@@ -208,13 +208,15 @@ pub fn wait_for_any(waits: &[(Watch<'_>, Interest)], deadline: Instant) -> io::R
         Ok((reactor.register(watch.descriptor, watch.key.0)?, interest))
     };
     match waits {
+        // A record must be in some line, so this is one that nothing wakes.
+        [] => park(reactor, &[(&Entry::new(), Interest::Read)], &[record()], deadline),
         [(watch, interest)] => watch.wait(*interest, deadline),
         [first, second] => {
             park(reactor, &[register(first)?, register(second)?], &[record(), record()], deadline)
         }
         _ => {
             let entries = waits.iter().map(register).collect::<io::Result<Vec<_>>>()?;
-            let records: Vec<Waiter> = (0..waits.len().max(1)).map(|_| record()).collect();
+            let records: Vec<Waiter> = waits.iter().map(|_| record()).collect();
             park(reactor, &entries, &records, deadline)
         }
     }
@@ -230,7 +232,7 @@ fn record() -> Waiter {
     Waiter::new(scheduler().current(), Some(WaitReason::Io))
 }
 
-/// `records` are new, one for each of `waits` and at least one.
+/// `records` are new, one for each of `waits`, which is not empty.
 #[inline(always)]
 fn park(
     reactor: &Reactor,

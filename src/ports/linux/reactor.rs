@@ -58,7 +58,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             key: Cell::new(UNREGISTERED),
             generation: Cell::new(0),
