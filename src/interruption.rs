@@ -1,8 +1,7 @@
 //! Giving way to other tasks, and what may interrupt a wait.
 
 use crate::error::{Error, Result};
-use crate::sched::{RegionKind, Waiter, scheduler};
-use crate::wheel::Timer;
+use crate::sched::{RegionKind, scheduler};
 use core::time::Duration;
 
 /// Lets the other ready tasks of this priority, and any of a higher one, run first.
@@ -28,9 +27,10 @@ pub fn checkpoint() -> Result<()> {
         return Err(Error::Panicked);
     }
     scheduler.yield_now();
-    task.check_cancellation()?;
-    match task.deadline_timer() {
-        Some(timer) if timer.deadline() <= scheduler.now() => Err(Error::TimedOut),
+    task.check_interruption()?;
+    // Its timer may not have been looked at yet.
+    match task.deadline() {
+        Some(deadline) if deadline <= scheduler.now_in(task) => Err(Error::TimedOut),
         _ => Ok(()),
     }
 }
@@ -58,15 +58,7 @@ pub fn poll_until(mut is_done: impl FnMut() -> bool) -> Result<()> {
 /// ```
 #[inline(always)]
 pub fn timeout<T>(limit: Duration, action: impl FnOnce() -> T) -> T {
-    let scheduler = scheduler();
-    let task = scheduler.task();
-    let mut deadline = scheduler.now_in(task) + limit;
-    if let Some(outer) = task.deadline_timer() {
-        deadline = deadline.min(outer.deadline());
-    }
-    let timer = Waiter::new(Some(task), None);
-    timer.set_deadline(deadline);
-    task.within(RegionKind::Deadline(&timer), action)
+    scheduler().with_deadline(limit, action)
 }
 
 /// Runs `action` with cancellation and outer deadlines held off, for clean-up that must finish.

@@ -53,6 +53,8 @@ pub struct ReadyQueue<T> {
     open: Cell<Option<Priority>>,
     /// The priority at which a woken task goes straight to the back of the open ring, or zero.
     direct: Cell<u8>,
+    /// While there is such a priority, the bits of `occupied` up to the open ring's.
+    ceiling: Cell<u8>,
     policy: Cell<WakePolicy>,
     jumps: Cell<u8>,
     occupied: Cell<u8>,
@@ -66,6 +68,7 @@ impl<T: Runnable> ReadyQueue<T> {
         Self {
             open: Cell::new(None),
             direct: Cell::new(0),
+            ceiling: Cell::new(0),
             policy: Cell::new(WakePolicy::Back),
             jumps: Cell::new(0),
             occupied: Cell::new(0),
@@ -85,8 +88,11 @@ impl<T: Runnable> ReadyQueue<T> {
     #[inline]
     pub fn set_policy(&self, policy: WakePolicy) {
         self.policy.set(policy);
-        let direct = self.open.get().filter(|_| FAST && policy == WakePolicy::Back);
-        self.direct.set(direct.map_or(0, |priority| priority as u8));
+        if FAST {
+            let direct = self.open.get().filter(|_| policy == WakePolicy::Back);
+            self.direct.set(direct.map_or(0, |priority| priority as u8));
+            self.ceiling.set(direct.map_or(0, |priority| (2 << ring_of(priority)) - 1));
+        }
     }
 
     /// Whether waking `task` takes no more than linking it before the running task.
@@ -95,10 +101,10 @@ impl<T: Runnable> ReadyQueue<T> {
         FAST && self.direct.get() == task.priority() as u8
     }
 
-    /// Whether the ring of the running task is still the one to take turns in.
+    /// Whether the open ring is still the one to take turns in.
     #[inline(always)]
-    pub fn leads(&self, running: &T) -> bool {
-        self.wakes_directly(running) && self.occupied.get() >> ring_of(running.priority()) == 1
+    pub fn open_ring_leads(&self) -> bool {
+        self.occupied.get() <= self.ceiling.get()
     }
 
     /// Sends `task` to the back of its ring, if it is the head. Every ring must be closed.

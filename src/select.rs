@@ -93,7 +93,6 @@ pub fn wait_for_first<const N: usize>(events: [&dyn Source; N]) -> Result<usize>
 #[cfg_attr(not(tiny), inline(always))]
 pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Output> {
     while !event.attempt() {
-        scheduler().task();
         match wait_once([&event], reason) {
             Ok(Some(_)) => break,
             Ok(None) => {}
@@ -120,6 +119,7 @@ fn wait_once<S: Source + ?Sized, const N: usize>(
     }
 
     let scheduler = scheduler();
+    let calm = scheduler.prepare_to_park();
     let task = scheduler.current();
     // SAFETY: the caller is a task. The events are distinct and stay borrowed, their records are
     // in no list to begin with, and `park` unlinks them.
@@ -132,7 +132,7 @@ fn wait_once<S: Source + ?Sized, const N: usize>(
             event.enlist(event.record().get());
         }
         let unwind = Unwind(&events);
-        let outcome = scheduler.park(events[0].record().get(), task);
+        let outcome = scheduler.park_after(calm, events[0].record().get(), task);
         core::mem::forget(unwind);
         outcome
     };

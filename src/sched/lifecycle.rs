@@ -6,7 +6,6 @@ use super::task::{Task, TaskId};
 use super::wait::WaitReason;
 use crate::arch::{self, Context};
 use crate::env::{self, Lock};
-use crate::hint::FAST;
 use crate::list::Linked;
 use crate::port_trait::Port;
 use crate::ready::{Priority, WakePolicy};
@@ -153,10 +152,7 @@ impl Scheduler {
             if !self.finishing.is_empty() && !self.has_spawned_tasks() {
                 self.finishing.wake_all();
             }
-            let calm = FAST && self.permits_switch();
-            if !calm {
-                self.task();
-            }
+            let calm = self.prepare_to_park();
             let head = Linked::<()>::unlink(task);
             if let (true, Some(next), None) = (calm, head, &release) {
                 return next;

@@ -6,13 +6,15 @@ use super::task::{Task, flags};
 use super::wait::Waiter;
 use crate::error::{Error, Result};
 use crate::stack::Stack;
+use crate::time::Instant;
+use crate::wheel::Timer;
 use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
 #[derive(Clone, Copy)]
 pub enum RegionKind<'a> {
-    /// Waits arm this timer. It is not after the deadline of any outer region.
+    /// Waits fail once this timer is no longer armed.
     Deadline(&'a Waiter),
     /// Waits ignore every outer region, and cancellation.
     Shield,
@@ -35,14 +37,12 @@ pub struct Region<'a> {
 struct Exit<'a> {
     task: &'a Task,
     outer: *mut Region<'static>,
-    was_timed: bool,
 }
 
 impl Drop for Exit<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         self.task.region.store(self.outer, Relaxed);
-        self.task.set_flag(flags::TIMED, self.was_timed);
     }
 }
 
@@ -52,12 +52,7 @@ impl Task {
     pub fn within<T>(&self, kind: RegionKind<'_>, action: impl FnOnce() -> T) -> T {
         let outer = self.region.load(Relaxed);
         let region = Region { outer, kind };
-        let _exit = Exit { task: self, outer, was_timed: self.has(flags::TIMED) };
-        match kind {
-            RegionKind::Deadline(_) => self.set_flag(flags::TIMED, true),
-            RegionKind::Shield => self.set_flag(flags::TIMED, false),
-            _ => {}
-        }
+        let _exit = Exit { task: self, outer };
         self.region.store(ptr::from_ref(&region).cast_mut().cast(), Relaxed);
         action()
     }
@@ -80,47 +75,62 @@ impl Task {
         stack.contains(self.region.load(Relaxed).addr())
     }
 
-    /// The timer of the deadline that is in force.
-    #[cfg_attr(not(tiny), inline(always))]
-    pub fn deadline_timer(&self) -> Option<&Waiter> {
-        if !self.has(flags::TIMED) {
-            return None;
-        }
-        self.regions().find_map(|region| match region {
-            RegionKind::Deadline(timer) => Some(timer),
-            _ => None,
-        })
+    /// The regions that reach the task's waits: those inside its innermost shield.
+    #[inline(always)]
+    fn regions_in_force(&self) -> impl Iterator<Item = RegionKind<'_>> {
+        self.regions().take_while(|region| !matches!(region, RegionKind::Shield))
     }
 
-    /// Fails if a cancellation is in force, which the caller must then deliver.
+    /// The earliest deadline in force.
+    #[inline]
+    pub fn deadline(&self) -> Option<Instant> {
+        let deadline = |region| match region {
+            RegionKind::Deadline(timer) => Some(timer.deadline()),
+            _ => None,
+        };
+        self.regions_in_force().filter_map(deadline).min()
+    }
+
+    /// Fails if an interruption is in force, which the caller must then deliver.
     #[inline(always)]
-    pub fn check_cancellation(&self) -> Result<()> {
-        if self.has(flags::CANCELLED | flags::SCOPE_FAILED) && self.is_exposed() {
+    pub fn check_interruption(&self) -> Result<()> {
+        if self.flags.get() == 0 { Ok(()) } else { self.find_interruption() }
+    }
+
+    /// A cancellation counts for more than a deadline, since it outlasts the `timeout`.
+    #[cold]
+    fn find_interruption(&self) -> Result<()> {
+        let (mut is_cancelled, mut is_late) = (self.has(flags::CANCELLED), false);
+        let mut has_failed = false;
+        for region in self.regions() {
+            match region {
+                RegionKind::Shield => {
+                    is_cancelled = false;
+                    break;
+                }
+                RegionKind::Deadline(timer) => is_late |= !timer.is_linked(),
+                RegionKind::Scope { failed } => has_failed |= failed.get(),
+                RegionKind::Local { .. } => {}
+            }
+        }
+        if is_cancelled || has_failed {
             self.set_flag(flags::SAW_CANCELLATION, true);
             return Err(Error::Cancelled);
         }
-        Ok(())
-    }
-
-    #[cold]
-    fn is_exposed(&self) -> bool {
-        for region in self.regions() {
-            match region {
-                RegionKind::Shield => return false,
-                RegionKind::Scope { failed } if failed.get() => return true,
-                _ => {}
-            }
-        }
-        self.has(flags::CANCELLED)
+        if is_late { Err(Error::TimedOut) } else { Ok(()) }
     }
 
     pub(super) fn is_shielded(&self) -> bool {
         self.regions().any(|region| matches!(region, RegionKind::Shield))
     }
 
-    /// Notes whether any open scope has failed: call it when one fails, and when one has closed.
+    /// Notes whether any region has tripped: call it when one does, and when one that had has closed.
     pub fn review_scopes(&self) {
-        let failed = |region| matches!(region, RegionKind::Scope { failed } if failed.get());
-        self.set_flag(flags::SCOPE_FAILED, self.regions().any(failed));
+        let has_tripped = |region| match region {
+            RegionKind::Deadline(timer) => !timer.is_linked(),
+            RegionKind::Scope { failed } => failed.get(),
+            _ => false,
+        };
+        self.set_flag(flags::REGION_TRIPPED, self.regions().any(has_tripped));
     }
 }

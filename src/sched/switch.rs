@@ -60,7 +60,7 @@ impl Scheduler {
             // From an interrupt to a task of the same priority, with the ring left open.
             if FAST && cfg!(not(feature = "std")) && !must_poll {
                 self.deliver_remote_wakes();
-                if self.ready.leads(task) {
+                if self.ready.open_ring_leads() {
                     return Linked::<()>::next(task);
                 }
             }

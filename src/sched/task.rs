@@ -35,12 +35,10 @@ impl fmt::Display for TaskId {
 /// The reasons why a task's next wait needs a closer look. With none, it takes the fast path.
 pub(super) mod flags {
     pub const CANCELLED: u8 = 1;
-    /// A `timeout` is in force.
-    pub const TIMED: u8 = 2;
-    /// A child has failed in one of the task's scopes.
-    pub const SCOPE_FAILED: u8 = 4;
+    /// One of the task's deadlines has passed, or one of its scopes has failed.
+    pub const REGION_TRIPPED: u8 = 2;
     /// A call has returned `Error::Cancelled`.
-    pub const SAW_CANCELLATION: u8 = 8;
+    pub const SAW_CANCELLATION: u8 = 4;
 }
 
 /// A control block. It is never freed, only reused, so a stale reference is safe to follow; but

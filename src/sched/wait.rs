@@ -83,8 +83,8 @@ impl Payload {
 pub struct Waiter {
     /// `None` only on the way to the panic for waiting outside a task.
     task: Option<&'static Task>,
-    /// The next record of the same wait, in a circle; `None` if it is the only one.
-    sibling: Cell<Option<NonNull<Waiter>>>,
+    /// The next record of the same wait, in a circle; null if it is the only one.
+    sibling: Cell<*const Waiter>,
     links: Links<Waiter>,
     /// The list that it is in. Of the records of a finished wait, only the winner keeps this.
     list: Cell<Option<NonNull<List<Waiter>>>>,
@@ -99,7 +99,7 @@ impl Waiter {
         Self {
             links: Links::new(),
             list: Cell::new(None),
-            sibling: Cell::new(None),
+            sibling: Cell::new(ptr::null()),
             task,
             reason,
             payload: Cell::new(Payload { nothing: () }),
@@ -119,7 +119,17 @@ impl Waiter {
     /// After the wait: whether this record's source ended it.
     #[inline(always)]
     pub fn has_won(&self) -> bool {
+        self.is_linked()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_linked(&self) -> bool {
         self.list.get().is_some()
+    }
+
+    /// Notes that its list has let go of a record that is no part of a wait.
+    pub(super) fn mark_unlinked(&self) {
+        self.list.set(None);
     }
 
     #[inline(always)]
@@ -147,13 +157,13 @@ impl Waiter {
     /// Makes `other` a part of the same wait.
     #[inline(always)]
     pub fn add_sibling(&self, other: &Waiter) {
-        let next = self.sibling.replace(Some(other.into()));
-        other.sibling.set(next.or(Some(self.into())));
+        let next = self.sibling.replace(other);
+        other.sibling.set(if next.is_null() { self } else { next });
     }
 
     /// Unlinks a linked record, as one that has not won.
     #[cfg_attr(not(tiny), inline(always))]
-    unsafe fn withdraw(&self) {
+    pub(super) unsafe fn withdraw(&self) {
         // SAFETY: the record is in that list, which its blocking call borrows.
         unsafe { self.list.take().unwrap_unchecked().as_ref().remove(self) };
     }
@@ -161,15 +171,12 @@ impl Waiter {
     /// Unlinks the other records of a wait that is still on.
     #[cfg_attr(not(tiny), inline(always))]
     unsafe fn withdraw_siblings(&self) {
-        let Some(mut sibling) = self.sibling.get() else { return };
-        // SAFETY: they form a circle, are all linked, and live in the frames of the waiting task.
+        let mut next = self.sibling.get();
+        // SAFETY: they are all linked, and live in the frames of the waiting task.
         unsafe {
-            loop {
-                sibling.as_ref().withdraw();
-                sibling = sibling.as_ref().sibling.get().unwrap_unchecked();
-                if sibling == self.into() {
-                    return;
-                }
+            while let Some(sibling) = next.as_ref().filter(|&sibling| !ptr::eq(sibling, self)) {
+                sibling.withdraw();
+                next = sibling.sibling.get();
             }
         }
     }
@@ -209,12 +216,30 @@ impl Scheduler {
     /// unlinked when this returns or panics.
     ///
     /// `waiter` and its siblings must be linked, and made for `current()`.
-    #[cfg_attr(not(tiny), inline(always))]
+    #[inline(always)]
     pub unsafe fn park(&self, waiter: &Waiter, task: Option<&'static Task>) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.park_after(FAST && self.permits_switch(), waiter, task) }
+    }
+
+    /// For a wait that may link its records only if the caller is a task: panics if it is not.
+    /// The answer goes to `park_after`.
+    #[inline(always)]
+    pub fn prepare_to_park(&self) -> bool {
+        let calm = FAST && self.permits_switch();
+        if !calm {
+            unlikely();
+            self.task();
+        }
+        calm
+    }
+
+    /// `park`, given whether a switch is permitted.
+    #[cfg_attr(not(tiny), inline(always))]
+    pub unsafe fn park_after(&self, calm: bool, waiter: &Waiter, task: Option<&'static Task>) -> Result<()> {
         // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
         // `next` is the ready task whose turn it is.
         unsafe {
-            let calm = FAST && self.permits_switch();
             let next = if calm
                 && let task = task.unwrap_unchecked()
                 && task.flags.get() == 0
@@ -269,7 +294,7 @@ impl Scheduler {
         let task = waiter.task();
         // SAFETY: the caller is the running task, and its records are linked.
         unsafe {
-            if let Err(error) = self.apply_regions(task, waiter) {
+            if let Err(error) = task.check_interruption() {
                 waiter.withdraw_all();
                 task.interruption.set(Some(error));
                 // It still yields, or a task that ignores the error would freeze the rest.
@@ -287,21 +312,6 @@ impl Scheduler {
         }
     }
 
-    /// Fails if the wait is interrupted already. If not, adds the deadline in force to it.
-    #[inline(always)]
-    unsafe fn apply_regions(&self, task: &Task, waiter: &Waiter) -> Result<()> {
-        task.check_cancellation()?;
-        if let Some(timer) = task.deadline_timer() {
-            if timer.deadline() <= self.wheel.now() {
-                return Err(Error::TimedOut);
-            }
-            waiter.add_sibling(timer);
-            // SAFETY: the timer's region encloses the wait, and it is unlinked with its siblings.
-            unsafe { self.arm(timer) };
-        }
-        Ok(())
-    }
-
     /// Ends a wait in favour of `winner`, which is in `list`.
     #[cfg_attr(not(tiny), inline(always))]
     pub(super) unsafe fn grant_from(&self, list: &List<Waiter>, winner: &Waiter) {
@@ -310,7 +320,7 @@ impl Scheduler {
         unsafe {
             // The only record in its list and in its wait, as one test.
             let others = (ptr::from_ref(winner.next()).addr() ^ ptr::from_ref(winner).addr())
-                | winner.sibling.get().map_or(0, |sibling| sibling.addr().get());
+                | winner.sibling.get().addr();
             if others == 0 && self.ready.wakes_directly(task) {
                 list.set_first(None);
                 task.wait.set(None);
@@ -363,10 +373,10 @@ impl Scheduler {
         self.deliver_cancellation(task);
     }
 
-    /// Wakes a live task if it is parked where a cancellation reaches it.
+    /// Wakes a live task if it is parked where a cancellation or a deadline reaches it.
     pub fn deliver_cancellation(&self, task: &Task) {
         if task.waiter().is_some()
-            && let Err(error) = task.check_cancellation()
+            && let Err(error) = task.check_interruption()
         {
             self.interrupt(task, error);
         }

@@ -90,7 +90,7 @@ impl<T, const N: usize> Channel<T, N> {
             hand.get_mut().as_ref().ok_or(Error::Closed)?
         };
         // SAFETY: the buffer has given the value up, or it is in the hand, which is not dropped.
-        Ok(unsafe { value.read() })
+        Ok(unsafe { super::ring::read(value) })
     }
 
     /// Sends if that needs no wait. Fails with `WouldBlock` or `Closed`, and hands the value back.
