@@ -167,8 +167,7 @@ impl Scheduler {
                     release();
                 }
                 self.leave(next.unwrap_or_else(|| self.choose()))
-            });
-            core::hint::unreachable_unchecked()
+            })
         }
     }
 

@@ -52,7 +52,7 @@ impl Scheduler {
     }
 
     /// Chooses who follows the running task. Those whose wake is due by now go ahead of it.
-    #[cfg_attr(not(tiny), inline(always))]
+    #[inline(always)]
     pub(super) unsafe fn choose_after_yield(&self, task: &Task) -> &'static Task {
         let must_poll = self.attention.lower();
         // SAFETY: the caller is the running task, so it is in the open ring.
@@ -65,38 +65,62 @@ impl Scheduler {
                 }
             }
             self.ready.close(task.priority(), Some(task));
-            self.catch_up(must_poll);
-            self.ready.rotate(task);
-            self.choose()
+            self.choose_given(must_poll, Some(task))
         }
-    }
-
-    #[cfg_attr(not(tiny), inline(always))]
-    fn catch_up(&self, must_poll: bool) {
-        if must_poll {
-            self.on_kernel_stack(|| self.poll());
-        }
-        self.deliver_remote_wakes();
     }
 
     /// Sees to whatever raised attention, sleeps until a task is ready, and opens its ring.
     /// Every ring must be closed.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) unsafe fn choose(&self) -> &'static Task {
-        loop {
-            self.catch_up(self.attention.lower());
-            // SAFETY: the rings are closed, and the task comes from its ring.
-            unsafe {
-                if let Some((next, jumped)) = self.ready.next() {
-                    if jumped {
-                        self.attention.raise();
-                    }
-                    let next = self.vary(next);
-                    self.ready.open_at(next);
-                    return next;
-                }
+        // SAFETY: as the caller promises.
+        unsafe { self.choose_given(self.attention.lower(), None) }
+    }
+
+    #[inline(never)]
+    unsafe fn choose_given(
+        &self,
+        mut must_poll: bool,
+        mut yielder: Option<&Task>,
+    ) -> &'static Task {
+        // SAFETY: the rings are closed until one of these succeeds.
+        unsafe {
+            if FAST
+                && !must_poll
+                && let Some(next) = self.try_choose(yielder.take())
+            {
+                return next;
             }
-            self.on_kernel_stack(|| self.idle());
+            self.on_kernel_stack(move || {
+                loop {
+                    if must_poll {
+                        self.poll();
+                    }
+                    if let Some(next) = self.try_choose(yielder.take()) {
+                        return next;
+                    }
+                    self.idle();
+                    must_poll = self.attention.lower();
+                }
+            })
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn try_choose(&self, yielder: Option<&Task>) -> Option<&'static Task> {
+        self.deliver_remote_wakes();
+        // SAFETY: the rings are closed, and the task comes from its ring.
+        unsafe {
+            if let Some(yielder) = yielder {
+                self.ready.rotate(yielder);
+            }
+            let (next, jumped) = self.ready.next()?;
+            if jumped {
+                self.attention.raise();
+            }
+            let next = self.vary(next);
+            self.ready.open_at(next);
+            Some(next)
         }
     }
 
@@ -117,14 +141,22 @@ impl Scheduler {
 
     /// Runs `action` on the first task's stack, so that a pool's stacks can be small.
     #[inline(always)]
-    pub(super) fn on_kernel_stack<F: FnOnce()>(&self, action: F) {
-        unsafe extern "C" fn call<F: FnOnce()>(action: *mut ()) {
-            // SAFETY: the argument is the closure below, and this is its only use.
-            unsafe { action.cast::<F>().read()() }
+    pub(super) fn on_kernel_stack<F: FnOnce() -> T, T>(&self, action: F) -> T {
+        #[repr(C)]
+        union Call<F, T> {
+            action: ManuallyDrop<F>,
+            result: ManuallyDrop<T>,
         }
-        let mut action = ManuallyDrop::new(action);
-        // SAFETY: the closure outlives the call.
-        unsafe { self.call_on_kernel_stack(call::<F>, (&raw mut action).cast()) };
+        unsafe extern "C" fn call<F: FnOnce() -> T, T>(call: *mut ()) {
+            // SAFETY: the argument is the union below, and this is its only use.
+            unsafe { call.cast::<T>().write(call.cast::<F>().read()()) }
+        }
+        let mut place = Call::<F, T> { action: ManuallyDrop::new(action) };
+        // SAFETY: the union outlives the call, which leaves the result in it.
+        unsafe {
+            self.call_on_kernel_stack(call::<F, T>, (&raw mut place).cast());
+            ManuallyDrop::into_inner(place.result)
+        }
     }
 
     #[inline(never)]

@@ -236,7 +236,12 @@ impl Scheduler {
 
     /// `park`, given whether a switch is permitted.
     #[cfg_attr(not(tiny), inline(always))]
-    pub unsafe fn park_after(&self, calm: bool, waiter: &Waiter, task: Option<&'static Task>) -> Result<()> {
+    pub unsafe fn park_after(
+        &self,
+        calm: bool,
+        waiter: &Waiter,
+        task: Option<&'static Task>,
+    ) -> Result<()> {
         // SAFETY: a switch is permitted only to a task, and the slow path panics for anyone else.
         // `next` is the ready task whose turn it is.
         unsafe {

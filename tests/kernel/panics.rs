@@ -123,7 +123,7 @@ fn a_coroutines_panic_reaches_its_resumer_and_frees_its_stack() {
         out.suspend(())
     };
     assert_panics("planned", || {
-        Coroutine::scoped(&ONE, body, |steps| steps.for_each(|()| panic!("planned")))
+        Coroutine::scoped(&ONE, body, |steps| assert!(steps.next().is_none(), "planned"))
     });
     assert!(was_dropped.get() && ONE.available() == 1);
 }

@@ -27,8 +27,7 @@ fn a_hundred_thousand_guarded_tasks_sleep_at_once_on_a_page_each() {
         let (before, woken) = (status("RssAnon:"), Cell::new(0));
         let outcome = cokern::run(|| {
             scope(|tasks| {
-                let nap =
-                    || sleep(crate::FOR_EVER).inspect_err(|_| woken.set(woken.get() + 1));
+                let nap = || sleep(crate::FOR_EVER).inspect_err(|_| woken.set(woken.get() + 1));
                 (0..TASKS).try_for_each(|_| tasks.spawn(pool, nap))?;
                 cokern::yield_now();
                 let bytes_each = (status("RssAnon:") - before) * 1024 / TASKS;
