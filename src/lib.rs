@@ -114,3 +114,16 @@ pub mod __private {
     pub use crate::stack::stride;
     pub use heapless::object_pool;
 }
+
+/// The code in the guide runs as tests.
+#[cfg(doctest)]
+mod guide {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/tasks.md")]
+    mod tasks {}
+    #[doc = include_str!("../docs/testing.md")]
+    mod testing {}
+    #[doc = include_str!("../docs/networking.md")]
+    mod networking {}
+}
