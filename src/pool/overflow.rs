@@ -37,10 +37,17 @@ pub fn overflow_at(address: usize) -> Option<Overflow> {
 /// Panics with the description of the overflow into the guard at `address`.
 #[cold]
 pub fn overflowed(address: usize) -> ! {
-    match overflow_at(address) {
-        Some(overflow) => panic!("{overflow}"),
-        None => panic!("stack overflow outside any pool"),
+    /// Looks only when it is printed, so a firmware that prints no panics has no code for it.
+    struct At(usize);
+    impl fmt::Display for At {
+        fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+            match overflow_at(self.0) {
+                Some(overflow) => overflow.fmt(formatter),
+                None => formatter.write_str("stack overflow outside any pool"),
+            }
+        }
     }
+    panic!("{}", At(address))
 }
 
 impl fmt::Display for Overflow {

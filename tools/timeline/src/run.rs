@@ -8,9 +8,6 @@ use serde_json::{Value, json};
 
 use crate::record::{Event, Record};
 
-/// The track that shows whose turn it is. A task's track is its id and one more.
-const PROCESSOR: u64 = 0;
-
 /// Records come in whole microseconds, and a simulation's turns take no time at all. So each
 /// record is put this many nanoseconds after the last at least, and zooming in shows their order.
 const STEP: u64 = 2;
@@ -41,9 +38,13 @@ pub struct Task<'a> {
 }
 
 pub struct Replay<'a, 'out> {
-    /// Perfetto shows each run as a process.
-    pub number: usize,
-    pub emit: &'out mut dyn FnMut(Value) -> io::Result<()>,
+    /// Perfetto shows each run as a process. The track of the same number comes first, and shows
+    /// whose turn it is.
+    number: u64,
+    /// The track of task 0, which is beyond every run's number.
+    first_track: u64,
+    arrows: u64,
+    emit: &'out mut dyn FnMut(Value) -> io::Result<()>,
     tasks: BTreeMap<u64, Task<'a>>,
     running: Option<u64>,
     now: u64,
@@ -53,13 +54,15 @@ fn as_micros(nanos: u64) -> f64 {
     nanos as f64 / 1000.0
 }
 
-fn track(task: u64) -> u64 {
-    task.saturating_add(1)
-}
-
 impl<'a, 'out> Replay<'a, 'out> {
-    pub fn new(number: usize, emit: &'out mut dyn FnMut(Value) -> io::Result<()>) -> Self {
-        Self { number, emit, tasks: BTreeMap::new(), running: None, now: 0 }
+    /// For run `number`, counting from one, out of `count`.
+    pub fn new(
+        number: u64,
+        count: usize,
+        emit: &'out mut dyn FnMut(Value) -> io::Result<()>,
+    ) -> Self {
+        let first_track = 10u64.pow(count.ilog10().max(1) + 1);
+        Self { number, first_track, arrows: 0, emit, tasks: BTreeMap::new(), running: None, now: 0 }
     }
 
     /// `origin` is the time that is shown as zero.
@@ -68,7 +71,7 @@ impl<'a, 'out> Replay<'a, 'out> {
         records: &[Record<'a>],
         origin: u64,
     ) -> io::Result<BTreeMap<u64, Task<'a>>> {
-        self.name_track(PROCESSOR, "processor")?;
+        self.name_track(self.number, "processor")?;
         for record in records {
             let nanos = record.micros.saturating_sub(origin).saturating_mul(1000);
             self.now = nanos.max(self.now.saturating_add(STEP));
@@ -86,11 +89,11 @@ impl<'a, 'out> Replay<'a, 'out> {
         let id = record.task;
         if let Event::Spawn { priority, name } = &record.event {
             self.tasks.insert(id, Task { name: name.clone(), ..Task::default() });
-            self.name_track(track(id), &format!("{name} (task {id}, {priority})"))?;
+            self.name_track(self.track(id), &format!("{name} (task {id}, {priority})"))?;
         } else if let Entry::Vacant(entry) = self.tasks.entry(id) {
             // The log began after its spawn.
             entry.insert(Task { name: format!("task {id}"), ..Task::default() });
-            self.name_track(track(id), &format!("task {id}"))?;
+            self.name_track(self.track(id), &format!("task {id}"))?;
         }
         match record.event {
             Event::Spawn { .. } | Event::Wake => {
@@ -105,9 +108,13 @@ impl<'a, 'out> Replay<'a, 'out> {
                 let (start, nanos) = (self.now, micros.saturating_mul(1000));
                 self.now = start.saturating_add(nanos);
                 self.task(id).paused += self.now - start;
-                self.slice(PROCESSOR, "writing the trace", start)
+                self.slice(self.number, "writing the trace", start)
             }
         }
+    }
+
+    fn track(&self, task: u64) -> u64 {
+        self.first_track.saturating_add(task)
     }
 
     fn task(&mut self, id: u64) -> &mut Task<'a> {
@@ -121,12 +128,14 @@ impl<'a, 'out> Replay<'a, 'out> {
         self.enter(id, State::Running)?;
         self.running = Some(id);
         let Some((cause, time)) = self.task(id).cause.take() else { return Ok(()) };
+        self.arrows += 1;
+        let arrow = self.number << 32 | self.arrows;
         // Each end of an arrow lies inside the slice that it is to stick to.
-        let arrow = format!("{:x}{:016x}", self.number, self.now);
         for (phase, task, time) in [("s", cause, time), ("f", id, self.now.saturating_add(1))] {
+            let track = self.track(task);
             (self.emit)(json!({
                 "ph": phase, "bp": "e", "cat": "wake", "name": "wake", "id": arrow,
-                "pid": self.number, "tid": track(task), "ts": as_micros(time),
+                "pid": self.number, "tid": track, "ts": as_micros(time),
             }))?;
         }
         Ok(())
@@ -140,8 +149,10 @@ impl<'a, 'out> Replay<'a, 'out> {
         (task.state, task.since) = (next, now);
         match state {
             State::Absent => Ok(()),
-            State::Ready => self.slice(track(id), "ready", since),
-            State::Waiting(reason) => self.slice(track(id), &format!("waiting: {reason}"), since),
+            State::Ready => self.slice(self.track(id), "ready", since),
+            State::Waiting(reason) => {
+                self.slice(self.track(id), &format!("waiting: {reason}"), since)
+            }
             State::Running => {
                 let turn = (now - since).saturating_sub(std::mem::take(&mut task.paused));
                 task.turns += 1;
@@ -149,8 +160,8 @@ impl<'a, 'out> Replay<'a, 'out> {
                 task.longest = task.longest.max(turn);
                 let name = task.name.clone();
                 self.running = None;
-                self.slice(PROCESSOR, &name, since)?;
-                self.slice(track(id), "running", since)
+                self.slice(self.number, &name, since)?;
+                self.slice(self.track(id), "running", since)
             }
         }
     }

@@ -28,16 +28,18 @@ pub fn write(runs: &[Run], mut out: impl Write) -> io::Result<String> {
         emit(
             json!({ "ph": "M", "name": "process_name", "pid": number, "args": { "name": name } }),
         )?;
-        let tasks = Replay::new(number, &mut emit).play(&run.records, origin.min(start(run)))?;
+        let tasks = Replay::new(number, runs.len(), &mut emit)
+            .play(&run.records, origin.min(start(run)))?;
         rows.extend(tasks.into_iter().map(|(id, task)| (number, id, task)));
     }
     writeln!(out, "\n]")?;
     out.flush()?;
 
-    rows.sort_by_key(|(_, _, task)| Reverse(task.longest / 1000));
+    let micros = |nanos: u64| nanos.saturating_add(500) / 1000;
+    rows.sort_by_key(|(_, _, task)| Reverse(micros(task.longest)));
     let mut table = String::from(" RUN    ID   TURNS      TOTAL    LONGEST  NAME\n");
     for (run, id, task) in rows.iter().take(MOST_ROWS) {
-        let [total, longest] = [task.total, task.longest].map(|n| Duration::from_micros(n / 1000));
+        let [total, longest] = [task.total, task.longest].map(|n| Duration::from_micros(micros(n)));
         let (turns, name) = (task.turns, &task.name);
         table += &format!("{run:4} {id:5} {turns:7} {total:>10.1?} {longest:>10.1?}  {name}\n");
     }
