@@ -1,7 +1,8 @@
 //! Puts the linker script where an image's `-Tcokern-x86.x` finds it.
 use std::{env, fs, io, path::Path};
 
-const SCRIPT: &str = "../../linker/x86_64.x";
+/// A link into `linker/`, which `cargo package` follows.
+const SCRIPT: &str = "cokern-x86.x";
 
 fn main() -> io::Result<()> {
     let variable = |name| env::var(name).unwrap_or_default();
@@ -14,7 +15,7 @@ fn main() -> io::Result<()> {
         );
     }
     let out = variable("OUT_DIR");
-    fs::copy(SCRIPT, Path::new(&out).join("cokern-x86.x"))?;
+    fs::copy(SCRIPT, Path::new(&out).join(SCRIPT))?;
     println!("cargo::rustc-link-search={out}");
     println!("cargo::rerun-if-changed={SCRIPT}");
     Ok(())

@@ -16,6 +16,7 @@ mod firmware;
 mod image;
 mod kernel;
 mod net;
+mod release;
 mod tools;
 
 use std::env;
@@ -36,6 +37,7 @@ const AREAS: &[Area] = &[
     firmware::AREA,
     capi::AREA,
     debug::AREA,
+    release::AREA,
     bench_host::AREA,
     bench_firmware::AREA,
 ];
