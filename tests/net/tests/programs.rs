@@ -149,6 +149,45 @@ fn the_proxy_passes_on_a_half_close_from_either_side() -> io::Result<()> {
 }
 
 #[test]
+fn the_echo_server_serves_a_client_while_another_is_silent() -> io::Result<()> {
+    let address = "127.0.0.1:7000".to_owned();
+    drop(TcpListener::bind(&address).expect("the example's port must be free"));
+    let mut process =
+        Command::new(env!("CARGO_BIN_EXE_net-echo")).stdout(Stdio::piped()).spawn()?;
+    let output = BufReader::new(process.stdout.take().unwrap());
+    let mut server = Server { process, output, address };
+    let _silent = loop {
+        std::thread::sleep(Duration::from_millis(20));
+        assert_eq!(server.process.try_wait()?, None);
+        if let Ok(stream) = server.connect() {
+            break stream;
+        }
+    };
+    let mut stream = server.connect()?;
+    stream.write_all(b"hello")?;
+    stream.shutdown(Shutdown::Write)?;
+    assert_eq!(io::read_to_string(stream)?, "hello");
+    Ok(())
+}
+
+#[test]
+fn ctrl_c_lets_an_answer_that_has_begun_finish() -> io::Result<()> {
+    let mut server = Server::http("600")?;
+    let (mut stream, bystander) = (server.connect()?, server.connect()?);
+    // The server takes these in one read. Its answers, which list every task, fill the buffers.
+    let _crowd = (0..500).map(|_| server.connect()).collect::<io::Result<Vec<_>>>()?;
+    expect_greeting(&server.connect()?)?;
+    stream.write_all(&b"GET /tasks HTTP/1.1\r\n\r\n".repeat(170))?;
+    stream.peek(&mut [0])?;
+    kill_process(Pid::from_child(&server.process), Signal::INT)?;
+    assert_eq!(io::read_to_string(bystander)?, "");
+    let answers = io::read_to_string(stream)?;
+    assert!(answers.matches("HTTP/1.1 200").count() == 170 && answers.ends_with("0\r\n\r\n"));
+    assert!(server.process.wait()?.success());
+    Ok(())
+}
+
+#[test]
 fn the_dns_client_gets_every_answer_both_ways() -> io::Result<()> {
     let text = output_of(&mut Command::new(env!("CARGO_BIN_EXE_net-dns")))?;
     assert!(text.contains("1000 queries one by one") && text.contains("1000 queries as tasks"));

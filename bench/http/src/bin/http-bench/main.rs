@@ -40,7 +40,7 @@ fn main() -> Result<()> {
             "instructions" => bench.instructions()?,
             "calls" => bench.system_calls()?,
             "64" => bench.http(64, 2, bench.rounds)?,
-            "10000" => bench.http(10_000, 4, bench.rounds.div_ceil(2))?,
+            "10000" => bench.http(10_000, 6, bench.rounds.div_ceil(2))?,
             _ => bench.bulk()?,
         }
     }
@@ -93,7 +93,7 @@ impl Bench {
         heading(
             &format!(
                 "`wrk -t1 -c{connections} -d{seconds}s`, {rounds} runs: medians, and mean server \
-                 time for each request with its standard error"
+                 time for each request, accepting included, with its standard error"
             ),
             &["requests/s", "p50 us", "p99 us", "user ns", "user ns over raw", "system ns"],
         );
