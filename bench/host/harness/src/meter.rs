@@ -3,15 +3,19 @@
 use std::process::exit;
 use std::sync::Mutex;
 
-use crate::{Measure, NAP, ROWS, Row, system, ticks};
+use crate::{Measure, NAP, Needs, ROWS, Row, system, ticks};
 
 /// The exit status of a contender that has no form of the workload.
 pub const UNSUPPORTED: i32 = 3;
 
-/// A batch must last this many nanoseconds to count.
-const SHORTEST_BATCH: f64 = 2e6;
-/// Measuring stops once the batches that count add up to this many.
+/// A batch must last this many nanoseconds to count: so few that most escape being preempted.
+const SHORTEST_BATCH: f64 = 2.5e5;
+/// The same where the thread may sleep, which a short batch could miss.
+const SHORTEST_BATCH_WITH_WAKES: f64 = 2e6;
+/// Measuring stops once the batches that count add up to this many nanoseconds...
 const ENOUGH: f64 = 11e6;
+/// ...and number this many, unless a single round is enough by itself.
+const FEWEST_BATCHES: usize = 11;
 const NAPS: usize = 101;
 
 static METER: Mutex<Option<Meter>> = Mutex::new(None);
@@ -19,6 +23,7 @@ static METER: Mutex<Option<Meter>> = Mutex::new(None);
 struct Meter {
     measure: Measure,
     operations: u64,
+    shortest_batch: f64,
     /// Set when instructions are counted, and the clock must have no say.
     fixed_rounds: Option<u64>,
     rounds_done: u64,
@@ -58,12 +63,15 @@ impl Meter {
         } else if self.rounds_done == 1 {
             // The first round only warms up.
             1
-        } else if used < SHORTEST_BATCH || operations == 0 {
+        } else if used < self.shortest_batch || operations == 0 {
             self.batch * 2
         } else {
             self.figures.push(figure);
             self.spent += used;
-            if self.spent < ENOUGH { self.batch } else { 0 }
+            let is_long = self.batch == 1
+                && self.figures.iter().all(|figure| figure * operations as f64 > ENOUGH);
+            let has_enough = is_long || self.figures.len() >= FEWEST_BATCHES;
+            if self.spent >= ENOUGH && has_enough { 0 } else { self.batch }
         }
     }
 }
@@ -85,6 +93,11 @@ pub fn start() -> (&'static Row, usize) {
     let mut meter = Meter {
         measure: row.measure,
         operations: (row.operations)(load) as u64,
+        shortest_batch: if row.needs == Needs::Wakes {
+            SHORTEST_BATCH_WITH_WAKES
+        } else {
+            SHORTEST_BATCH
+        },
         fixed_rounds,
         rounds_done: 0,
         batch: 0,
