@@ -154,3 +154,19 @@ fn turns_are_timed_and_waits_are_not() -> Result<()> {
         Ok(())
     })
 }
+
+/// With `trace` and `COKERN_TRACE`, this has the buffer fill at each kind of record.
+#[test]
+fn tasks_that_end_in_any_rhythm_leave_the_list() -> Result<()> {
+    cokern::stack_pool!(STACKS, count = 8, size = 64 * KIB);
+    run(|| {
+        for round in 0..2000 {
+            for _ in 0..=round % 7 {
+                spawn(&STACKS, move || (0..round % 3).for_each(|_| yield_now()))?.detach();
+            }
+            (0..3).for_each(|_| yield_now());
+            assert_eq!(tasks().count(), 1);
+        }
+        Ok(())
+    })
+}

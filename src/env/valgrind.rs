@@ -3,7 +3,6 @@
 use crate::arch::ask_valgrind;
 use core::ops::Range;
 
-const IS_RUNNING: usize = 0x1001;
 const REGISTER_STACK: usize = 0x1501;
 const DEREGISTER_STACK: usize = 0x1502;
 const CHANGE_MUTING: usize = 0x1801;
@@ -13,8 +12,9 @@ fn ask(request: usize, first: usize, second: usize) -> usize {
     ask_valgrind(&[request, first, second, 0, 0, 0])
 }
 
-pub fn is_running() -> bool {
-    ask(IS_RUNNING, 0, 0) != 0
+/// Valgrind's other tools do not answer memcheck's requests.
+pub fn is_memcheck() -> bool {
+    ask(MAKE_UNDEFINED, 0, 0) != 0
 }
 
 /// Has a jump into `stack` taken for a switch, not for a huge frame. Returns its number.

@@ -10,13 +10,13 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use signal::watch_thread as thread;
 
-static UNDER_VALGRIND: AtomicBool = AtomicBool::new(false);
+static UNDER_MEMCHECK: AtomicBool = AtomicBool::new(false);
 
 /// A stack has been given its guard.
 pub fn new_stack(stack: Stack) {
-    if valgrind::is_running() {
-        UNDER_VALGRIND.store(true, Relaxed);
-        valgrind::register_stack(stack.limit.addr()..stack.top.addr());
+    valgrind::register_stack(stack.limit.addr()..stack.top.addr());
+    if valgrind::is_memcheck() {
+        UNDER_MEMCHECK.store(true, Relaxed);
     }
 }
 
@@ -28,7 +28,7 @@ pub fn reused_stack(stack: impl FnOnce() -> Stack) {
     fn announce(stack: Stack) {
         valgrind::make_undefined(stack.limit.addr()..stack.top.addr());
     }
-    if UNDER_VALGRIND.load(Relaxed) {
+    if UNDER_MEMCHECK.load(Relaxed) {
         announce(stack());
     }
 }

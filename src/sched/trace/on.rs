@@ -102,11 +102,12 @@ impl Scheduler {
     /// A task has its id and its name, and is in the roster.
     #[inline(never)]
     pub(super) fn trace_spawn(&self, task: &Task) {
+        self.make_room();
         task.turns.set((0, 0));
         self.record(self.port().now(), task, Event::Spawn(task.name.get(), task.priority.get()));
     }
 
-    /// The processor is about to go to `task`, from the stack of `current()`.
+    /// The processor is about to go to `task`.
     #[inline(never)]
     pub(super) fn trace_run(&self, task: &Task) {
         let now = self.end_turn();
@@ -125,7 +126,8 @@ impl Scheduler {
     /// The wait of `task` has ended.
     #[inline(never)]
     pub(super) fn trace_wake(&self, task: &Task) {
-        let event = if self.ready.is_open() { Event::Wake } else { Event::Ready };
+        self.make_room();
+        let event = if self.is_in_turn() { Event::Wake } else { Event::Ready };
         self.record(self.port().now(), task, event);
     }
 
@@ -170,6 +172,7 @@ impl Scheduler {
 
     /// Returns the time.
     fn end_turn(&self) -> Instant {
+        self.make_room();
         let now = self.port().now();
         // SAFETY: control blocks are never freed.
         if let Some(task) = unsafe { self.recorder.running.replace(ptr::null()).as_ref() } {
@@ -178,22 +181,27 @@ impl Scheduler {
         now
     }
 
-    fn record(&self, time: Instant, task: &Task, event: Event) {
-        if !sink::is_on() {
-            return;
-        }
-        let room = {
-            let mut records = self.recorder.records.borrow_mut();
-            // There is room, since a full buffer is flushed below.
-            let _ = records.push(Record { time, task: task.id.get().into(), event });
-            records.capacity() - records.len()
-        };
-        // With no ring open, this may be on the first task's stack already, and cannot move there
-        // again. So the buffer is flushed early, which leaves room for what happens then.
-        if self.ready.is_open() && room * 2 < sink::CAPACITY {
+    /// Whether the caller is a task on its own stack, and not the kernel between two turns.
+    fn is_in_turn(&self) -> bool {
+        self.ready.is_open() && !self.recorder.running.get().is_null()
+    }
+
+    /// Between turns the kernel may be on the first task's stack already, and cannot move there
+    /// again. So a turn flushes early, which leaves room for what happens then.
+    fn make_room(&self) {
+        if self.recorder.records.borrow().len() > sink::CAPACITY / 2 && self.is_in_turn() {
             self.on_kernel_stack(|| self.trace_flush());
-        } else if room == 0 {
-            self.trace_flush();
+        }
+    }
+
+    fn record(&self, time: Instant, task: &Task, event: Event) {
+        if sink::is_on() {
+            let record = Record { time, task: task.id.get().into(), event };
+            // There is room, since a full buffer is flushed at once.
+            let _ = self.recorder.records.borrow_mut().push(record);
+            if self.recorder.records.borrow().is_full() {
+                self.trace_flush();
+            }
         }
     }
 }

@@ -99,7 +99,7 @@ pub fn memcheck_finds_a_bug_and_nothing_else(sh: &Shell) -> Result<()> {
         memcheck("stale")?.ended_with(Some(99))?.has(&bug)?;
     }
     let runner = format!("target.'cfg(unix)'.runner='{MEMCHECK}'");
-    let suite = ["shared", "kernel", "inspect"].map(|name| format!("--test={name}"));
+    let suite = ["shared", "kernel", "io", "inspect"].map(|name| format!("--test={name}"));
     let tests = cmd!(sh, "cargo test --quiet --release --config {runner} {suite...}");
     let output = Output::of(tests.env("COKERN_SEEDS", "0..20"))?;
     output.ended_with(Some(0))?.has(&["test result: ok"])?.lacks(&["=="])?;

@@ -102,6 +102,10 @@ pub fn runs_on_the_host_become_timelines(sh: &Shell) -> Result<()> {
     Output::of(suite)?.ended_with(Some(0))?.has(&[" more\n"])?.lacks(&["damaged"])?;
     Timeline::read(sh, &file)?;
 
+    // A flush moves to another stack, at whatever point the buffer fills.
+    let suite = cmd!(sh, "cargo test --quiet --features trace --test shared --test inspect");
+    Output::of(suite.env("COKERN_TRACE", "/dev/null"))?.ended_with(Some(0))?;
+
     trace("std", "sim")?.ended_with(Some(1))?.has(&["build with `--features cokern/trace`"])?;
     ensure!(sh.read_dir(dir.path())? == [file], "the records should have been removed");
     Ok(())
