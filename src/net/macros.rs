@@ -48,13 +48,6 @@ macro_rules! socket {
             }
         }
 
-        /// Its timeouts carry over. Its calls wait, whatever mode it was in.
-        impl From<$std> for $name {
-            fn from(socket: $std) -> Self {
-                Self(Socket::adopt(socket, $is_stream))
-            }
-        }
-
         /// It blocks again, unless `set_nonblocking` said otherwise. A listener or a datagram
         /// socket also stays non-blocking if a clone is left behind, which depends on that.
         impl From<$name> for $std {
@@ -112,6 +105,15 @@ macro_rules! socket {
 macro_rules! carrier {
     ($name:ident, $std:ty, $address:ty, is_stream = $is_stream:literal) => {
         socket!($name, $std, $address, is_stream = $is_stream);
+
+        /// Its timeouts carry over. Its calls wait, whatever mode it was in.
+        impl From<$std> for $name {
+            fn from(socket: $std) -> Self {
+                let adopted = Self(Socket::adopt(socket, $is_stream));
+                adopted.0.inherit_timeouts([adopted.read_timeout(), adopted.write_timeout()]);
+                adopted
+            }
+        }
 
         impl $name {
             delegate! { $std:
@@ -189,6 +191,13 @@ macro_rules! read_and_write {
 macro_rules! listener {
     ($name:ident, $std:ty, $address:ty, $stream:ident) => {
         socket!($name, $std, $address, is_stream = false);
+
+        /// Its `accept` waits, whatever mode it was in.
+        impl From<$std> for $name {
+            fn from(listener: $std) -> Self {
+                Self(Socket::adopt(listener, false))
+            }
+        }
 
         impl $name {
             /// Waits for a connection. If that is interrupted, none was taken.

@@ -7,7 +7,6 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::addr::SocketAddrArg;
-use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, OwnedFd};
@@ -48,21 +47,21 @@ impl<T: AsFd> Socket<T> {
         Ok(Self::new(inner))
     }
 
-    /// Takes over a socket with its timeouts. These calls fail only for what is not a socket,
-    /// and then so will every other.
+    /// Takes over a socket. This fails only for a bad descriptor, and then so will every call.
     pub fn adopt(inner: T, is_stream: bool) -> Self {
-        let socket = Self::new(inner);
         if !is_stream {
-            let _ = ioctl_fionbio(&socket.inner, true);
+            let _ = ioctl_fionbio(&inner, true);
         }
-        for (interest, option) in
-            [(Interest::Read, Timeout::Recv), (Interest::Write, Timeout::Send)]
-        {
-            if let Ok(timeout @ Some(_)) = socket_timeout(&socket.inner, option) {
-                socket.set_timeout(interest, timeout);
+        Self::new(inner)
+    }
+
+    /// Takes on the read and write timeouts that the kernel has for it.
+    pub fn inherit_timeouts(&self, timeouts: [io::Result<Option<Duration>>; 2]) {
+        for (interest, timeout) in [Interest::Read, Interest::Write].into_iter().zip(timeouts) {
+            if let Ok(timeout @ Some(_)) = timeout {
+                self.set_timeout(interest, timeout);
             }
         }
-        socket
     }
 
     /// Gives the socket up, in blocking mode unless it was told otherwise or a clone needs that.
