@@ -1,0 +1,139 @@
+/* What the hooks promise where threads are no guide. Each case runs in a coroutine. */
+#include "check.h"
+#include <semaphore.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+ssize_t __read_chk(int, void *, size_t, size_t);
+
+static int ends[2];
+static char byte;
+
+static void *read_error(void *unused) { return read(ends[0], &byte, 1) == 1 ? unused : (void *)(intptr_t)errno; }
+
+static void *poll_events(void *unused) {
+    struct pollfd entry = {ends[0], POLLIN, 0};
+    return poll(&entry, 1, -1) == 1 ? (void *)(intptr_t)entry.revents : unused;
+}
+
+static void closing_fails_the_waiters_and_spares_the_next_owner(void) {
+    CHECK(pipe(ends) == 0);
+    int old[] = {ends[0], ends[1]}, copy = dup(ends[0]);
+    co_t reader = start(read_error, NULL), poller = start(poll_events, NULL);
+    co_yield();
+    CHECK(close(ends[0]) == 0 && finish(poller) == (void *)POLLNVAL && finish(reader) == (void *)EBADF);
+
+    CHECK(dup2(copy, old[0]) == old[0]);
+    reader = start(read_error, NULL);
+    co_yield();
+    CHECK(close(ends[0]) == 0 && pipe(ends) == 0 && ends[0] == old[0] && write(ends[1], "n", 1) == 1);
+    CHECK(write(old[1], "o", 1) == 1 && finish(reader) == (void *)EBADF);
+    CHECK(read(ends[0], &byte, 1) == 1 && byte == 'n');
+}
+
+static void *shut_down_and_close(void *unused) {
+    CHECK(shutdown(ends[0], SHUT_RDWR) == 0 && close(ends[0]) == 0);
+    return unused;
+}
+
+static void closing_on_another_thread_fails_the_waiters(void) {
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    co_t reader = start(read_error, NULL);
+    co_yield();
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, shut_down_and_close, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(finish(reader) == (void *)EBADF);
+}
+
+static void *sleep_twice(void *unused) {
+    struct timespec left;
+    CHECK(nanosleep(&(struct timespec){1000, 0}, &left) == -1 && errno == EINTR && left.tv_sec > 500);
+    CHECK(usleep(1000) == 0);
+    return unused;
+}
+
+static void cancellation_fails_io_and_interrupts_one_sleep(void) {
+    CHECK(pipe(ends) == 0);
+    co_t reader = start(read_error, NULL), sleeper = start(sleep_twice, NULL);
+    co_yield();
+    CHECK(co_cancel(reader) == 0 && co_cancel(sleeper) == 0 && finish(reader) == (void *)ECANCELED);
+    finish(sleeper);
+}
+
+static void *echo_for_ever(void *unused) {
+    while (write(ends[1], "", 1) == 1 && read(ends[0], &byte, 1) == 1) {}
+    return unused ? unused : (void *)(intptr_t)errno;
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *hog_the_lock(void *unused) {
+    for (int status = 0; status == 0; pthread_mutex_unlock(&lock)) status = pthread_mutex_lock(&lock) | co_sleep(100);
+    return unused;
+}
+
+static void a_busy_coroutine_starves_nobody(void) {
+    CHECK(pipe(ends) == 0);
+    co_t busy = start(echo_for_ever, NULL), hog = start(hog_the_lock, NULL);
+    CHECK(usleep(1000) == 0 && pthread_mutex_lock(&lock) == 0 && pthread_mutex_unlock(&lock) == 0);
+    CHECK(co_cancel(busy) == 0 && co_cancel(hog) == 0 && finish(busy) == (void *)ECANCELED);
+    finish(hog);
+}
+
+static int has_run;
+static void note_run(void *unused) { has_run = !unused; }
+static sigjmp_buf way_out;
+static void sleep_and_jump(int number) {
+    CHECK(usleep(1000) == 0 && !has_run);
+    siglongjmp(way_out, number);
+}
+
+static void nothing_parks_in_a_handler_or_under_a_file_lock(void) {
+    CHECK(co_create(note_run, NULL) == 0);
+    flockfile(stdout);
+    co_yield();
+    CHECK(usleep(1000) == 0 && co_sleep(1000) == 0 && !has_run);
+    funlockfile(stdout);
+    signal(SIGUSR1, sleep_and_jump);
+    if (!sigsetjmp(way_out, 1)) raise(SIGUSR1);
+    CHECK(!has_run && usleep(1000) == 0 && has_run);
+}
+
+static void join_under_a_file_lock(void) {
+    flockfile(stdout);
+    finish(start(read_error, NULL));
+}
+
+static void *lock_it(void *unused) { return pthread_mutex_lock(&lock) ? unused : NULL; }
+
+static void deadlock_on_a_mutex(void) {
+    pthread_mutex_lock(&lock);
+    finish(start(lock_it, NULL));
+}
+
+static sem_t semaphore;
+static void post(void *unused) { CHECK(sem_post(&semaphore) == 0 && !unused); }
+
+static void wait_for_an_unhooked_semaphore(void) {
+    CHECK(sem_init(&semaphore, 0, 0) == 0 && co_create(post, NULL) == 0);
+    sem_wait(&semaphore);
+}
+
+static void overflow_a_fortified_buffer(void) { __read_chk(0, &byte, 2, 1); }
+
+int main(int count, char **arguments) {
+    static const struct test_case cases[] = {
+        CASE(closing_fails_the_waiters_and_spares_the_next_owner),
+        CASE(closing_on_another_thread_fails_the_waiters),
+        CASE(cancellation_fails_io_and_interrupts_one_sleep),
+        CASE(a_busy_coroutine_starves_nobody),
+        CASE(nothing_parks_in_a_handler_or_under_a_file_lock),
+        CASE(join_under_a_file_lock),
+        CASE(deadlock_on_a_mutex),
+        CASE(wait_for_an_unhooked_semaphore),
+        CASE(overflow_a_fortified_buffer),
+    };
+    finish(start(call_case, case_named(cases, COUNT(cases), arguments[count > 1 ? 1 : count])));
+    return 0;
+}
