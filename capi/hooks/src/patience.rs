@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::io;
 
 /// How often to try again for something that raises no event.
-const RETRY: Duration = Duration::from_millis(1);
+pub const RETRY: Duration = Duration::from_millis(1);
 
 /// How long a call may wait in all, however often it parks.
 pub struct Patience {

@@ -49,11 +49,11 @@ static void closing_on_another_thread_fails_the_waiters(void) {
 static void *sleep_twice(void *unused) {
     struct timespec left;
     CHECK(nanosleep(&(struct timespec){1000, 0}, &left) == -1 && errno == EINTR && left.tv_sec > 500);
-    CHECK(usleep(1000) == 0);
+    CHECK(sleep(1000) > 500);
     return unused;
 }
 
-static void cancellation_fails_io_and_interrupts_one_sleep(void) {
+static void cancellation_fails_io_and_interrupts_sleeps(void) {
     CHECK(pipe(ends) == 0);
     co_t reader = start(read_error, NULL), sleeper = start(sleep_twice, NULL);
     co_yield();
@@ -126,7 +126,7 @@ int main(int count, char **arguments) {
     static const struct test_case cases[] = {
         CASE(closing_fails_the_waiters_and_spares_the_next_owner),
         CASE(closing_on_another_thread_fails_the_waiters),
-        CASE(cancellation_fails_io_and_interrupts_one_sleep),
+        CASE(cancellation_fails_io_and_interrupts_sleeps),
         CASE(a_busy_coroutine_starves_nobody),
         CASE(nothing_parks_in_a_handler_or_under_a_file_lock),
         CASE(join_under_a_file_lock),

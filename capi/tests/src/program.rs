@@ -139,7 +139,7 @@ impl Program {
         // SAFETY: the closure only makes system calls, on a value of its own.
         unsafe {
             command.pre_exec(|| {
-                libc::alarm(180);
+                libc::alarm(100);
                 let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
                 libc::setrlimit(libc::RLIMIT_CORE, &limit);
                 libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);

@@ -49,7 +49,7 @@ impl Receive<'_> {
         // After an interrupted wait there is one more try, in case the bytes came unnoticed.
         let mut waited = match socket.take_drained() {
             true => socket.wait(Interest::Read, &mut patience),
-            false => take_turns(),
+            false => Ok(take_turns()?),
         };
         let mut done = 0;
         loop {
@@ -232,7 +232,8 @@ unsafe fn from_file(number: c_int, buffers: Buffers, offset: off_t) -> Option<Ou
 
 unsafe fn from_other(source: &Descriptor, buffers: Buffers) -> Outcome {
     let number = source.number;
-    let mut waited = take_turns();
+    take_turns()?;
+    let mut waited = Ok(());
     loop {
         source.check_open()?;
         let attempt = |flags| {

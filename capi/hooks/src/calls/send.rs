@@ -27,7 +27,7 @@ impl Send<'_> {
     fn run(&self, mut attempt: impl FnMut(&[iovec], bool) -> Outcome) -> Outcome {
         let &Self { sink, buffers, .. } = self;
         let mut patience = Patience::new(self.settings.send_limit);
-        let mut waited = take_turns();
+        take_turns()?;
         let mut done = 0;
         loop {
             if sink.check_open().is_err() {
@@ -49,14 +49,12 @@ impl Send<'_> {
                 Err(libc::EAGAIN) => {}
                 Err(code) => return partial(done, code),
             }
-            waited = match waited {
-                Err(code) => return partial(done, code),
-                Ok(()) if self.is_addressed && sink.kind == Kind::Messages => patience.pause(),
-                Ok(()) => sink.wait(Interest::Write, &mut patience),
+            let waited = match self.is_addressed && sink.kind == Kind::Messages {
+                true => patience.pause(),
+                false => sink.wait(Interest::Write, &mut patience),
             };
-            // Room that has come without an event is too little to have ended a blocking call.
-            if waited == Err(libc::EAGAIN) {
-                return partial(done, libc::EAGAIN);
+            if let Err(code) = waited {
+                return partial(done, code);
             }
         }
     }

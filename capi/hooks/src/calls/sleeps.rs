@@ -1,7 +1,7 @@
 //! The sleeps.
 
 use super::{in_task, serve};
-use crate::patience::{duration_of, timespec_of};
+use crate::patience::{RETRY, duration_of, timespec_of};
 use crate::task::{Outcome, park};
 use cokern::{Duration, Instant};
 use libc::{c_int, c_uint, clockid_t, timespec, useconds_t};
@@ -20,19 +20,22 @@ pub fn read_clock(clock: clockid_t) -> Option<Duration> {
 
 /// Sleeps in steps until there is no time `left`.
 ///
-/// A sleep has no error but `EINTR`, after which callers sleep again. So a cancellation or a
-/// deadline acts like a signal: it cuts short the sleep that it finds, and no later one.
-fn rest(mut left: impl FnMut() -> Duration) -> Outcome {
-    let mut steps = || {
-        while let step = left()
-            && !step.is_zero()
-        {
-            cokern::sleep(step)?;
+/// A cancellation or a deadline gives `EINTR`, the only error that callers expect of a sleep.
+/// Many then sleep again for the rest, so a moment passes first, or they would spin.
+fn rest(left: impl Fn() -> Duration) -> Outcome {
+    let steps = || {
+        let mut step = left();
+        if step.is_zero() {
+            cokern::yield_now();
+        }
+        while !step.is_zero() {
+            cokern::sleep(step)
+                .inspect_err(|_| _ = cokern::shield(|| cokern::sleep(left().min(RETRY))))?;
+            step = left();
         }
         Ok(0)
     };
-    park(|| if cokern::checkpoint().is_ok() { steps() } else { cokern::shield(steps) })
-        .or(Err(libc::EINTR))
+    park(steps).or(Err(libc::EINTR))
 }
 
 unsafe fn rest_for(duration: Duration, left: *mut timespec) -> Outcome {

@@ -15,7 +15,7 @@ fn run(case: &str) {
 cases! {run:
     closing_fails_the_waiters_and_spares_the_next_owner,
     closing_on_another_thread_fails_the_waiters,
-    cancellation_fails_io_and_interrupts_one_sleep,
+    cancellation_fails_io_and_interrupts_sleeps,
     a_busy_coroutine_starves_nobody,
     nothing_parks_in_a_handler_or_under_a_file_lock,
 }
