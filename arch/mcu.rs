@@ -59,9 +59,11 @@ pub mod canary {
     /// `guard` is a stack's guard, which no hardware protects at the moment.
     #[inline(always)]
     pub unsafe fn write(guard: usize) {
-        for word in words(guard) {
-            // SAFETY: the word is in the guard.
-            unsafe { word.write_volatile(guard) };
+        let [first, second] = words(guard);
+        // SAFETY: the words are in the guard.
+        unsafe {
+            first.write_volatile(guard);
+            second.write_volatile(guard);
         }
     }
 

@@ -202,7 +202,7 @@ macro_rules! special {
         value
     }};
 }
-#[cfg(not(cortex_m = "baseline"))]
+#[cfg(cortex_m = "v8")]
 use special;
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! ARMv7-M: MPU region 7 follows the running task's guard, and region 6 guards the handler
 //! stack. A part with no MPU falls back on the canary, at run time.
 
-use super::{Context, Frame, GUARD, away, call_at, mcu, special, stack_pointer};
+use super::{Context, Frame, GUARD, away, call_at, mcu, stack_pointer};
 use core::arch::asm;
 
 /// Wider than anything that the processor or a switch pushes at once.
@@ -131,14 +131,13 @@ pub unsafe fn call_on(
 /// Points both regions at the handler stack's guard: the first task has none of its own.
 #[inline(always)]
 unsafe fn set_regions(attributes: usize) {
-    let base = mcu::handler_guard();
     // SAFETY: these two regions are the kernel's.
-    unsafe {
-        for region in [HANDLER_REGION, TASK_REGION] {
-            store(&raw mut (*MPU).guard, Guard { region, base });
-            (&raw mut (*MPU).attributes).write_volatile(attributes);
-        }
-    }
+    let set = |region| unsafe {
+        store(&raw mut (*MPU).guard, Guard { region, base: mcu::handler_guard() });
+        (&raw mut (*MPU).attributes).write_volatile(attributes);
+    };
+    set(HANDLER_REGION);
+    set(TASK_REGION);
 }
 
 #[inline(always)]
@@ -188,21 +187,13 @@ pub fn report_overflow() {
         let base = (&raw const (*MPU).guard.base).read_volatile();
         (STATUS.read_volatile(), ADDRESS.read_volatile(), base)
     };
-    let hit = |guard: usize, pointer: usize| {
-        let address = match status {
-            _ if status & ADDRESS_VALID != 0 => address,
-            // A frame that could not be stacked may start below the guard.
-            _ if status & WHILE_STACKING != 0 && pointer + GUARD > guard => pointer.max(guard),
-            _ => return false,
-        };
-        address.wrapping_sub(guard) < GUARD
-    };
-    let (task, handlers) = (base & !(GUARD - 1), mcu::handler_guard());
-    let guard = match () {
-        () if hit(task, special!("PSP")) => task,
-        () if hit(handlers, stack_pointer()) => handlers,
-        () => return,
-    };
+    // A handler that overflowed leaves this one at the end of the same stack.
+    let handlers = mcu::handler_guard();
+    let guard = if stack_pointer() < handlers + 2 * GUARD { handlers } else { base & !(GUARD - 1) };
+    let in_guard = status & ADDRESS_VALID != 0 && address.wrapping_sub(guard) < GUARD;
+    if !mcu::entered() || !in_guard && status & WHILE_STACKING == 0 {
+        return;
+    }
     // SAFETY: the report needs no guard, and FPU registers may still be owed to this one.
     unsafe { (&raw mut (*MPU).control).write_volatile(0) };
     super::overflowed(guard)

@@ -59,9 +59,12 @@ fn flush() {
 /// Claims entries 0 and 1 if they exist, are free and are fine-grained enough.
 fn claim_entries() -> bool {
     let (mut finest, mut second) = (0usize, 0usize);
-    // SAFETY: entries that are off have no effect. A hart without PMP traps to the label.
+    // SAFETY: entries that are off have no effect. A hart without PMP traps to the label, and
+    // the caller may itself be in a trap, so the registers that return from one are put back.
     unsafe {
         asm!(
+            "csrr {pc}, mepc",
+            "csrr {status}, mstatus",
             "la {vector}, 2f",
             "csrrw {vector}, mtvec, {vector}",
             "csrr {scratch}, pmpcfg0",
@@ -73,7 +76,9 @@ fn claim_entries() -> bool {
             "csrr {second}, pmpaddr1",
             ".balign 4",
             "2: csrw mtvec, {vector}",
-            vector = out(reg) _, scratch = out(reg) _,
+            "csrw mepc, {pc}",
+            "csrw mstatus, {status}",
+            vector = out(reg) _, scratch = out(reg) _, pc = out(reg) _, status = out(reg) _,
             finest = inout(reg) finest, second = inout(reg) second,
             options(nostack),
         );
@@ -116,11 +121,12 @@ pub fn enable() {
 /// Call with interrupts masked.
 pub fn disable() {
     if HARDWARE.load(Relaxed) {
-        // SAFETY: machine mode gets its full access back before the entries go.
+        // SAFETY: machine mode gets its full access back before the entries go. If the caller is
+        // in a trap, that returns to machine mode again.
         unsafe {
             asm!(
-                "csrc mstatus, {}", "csrc pmpcfg0, {}",
-                in(reg) ACCESS_AS_PREVIOUS_MODE, in(reg) ENTRIES,
+                "csrc mstatus, {}", "csrs mstatus, {}", "csrc pmpcfg0, {}",
+                in(reg) ACCESS_AS_PREVIOUS_MODE, in(reg) PREVIOUS_MODE, in(reg) ENTRIES,
                 options(nostack),
             );
         }

@@ -14,22 +14,53 @@ const RUNNING: u32 = 0b111;
 const WRAPPED: u32 = 1 << 16;
 /// The counter's full range, in cycles.
 const PERIOD: u32 = 1 << 24;
-/// A shorter period could end before the full one is put back.
-const SHORTEST: u32 = 128;
+/// A shorter period would often end before the full one is put back.
+const SHORTEST: u32 = 64;
 
-/// The counter always reloads to its full range. An alarm skips it forward, to shortly before
-/// it wraps, and moves `origin` back by as much.
-#[repr(C)]
+/// The counter counts down, and always reloads to its full range. An alarm skips it to a low
+/// count, and moves `end` back by as much.
+///
+/// The time is `end - (count * cycle + shortfall) / 2^32`.
 struct Clock {
-    /// When the present period began, in microseconds.
-    origin: u64,
-    /// The rest of that, in 2^-32 microseconds.
-    fraction: u32,
-    /// The length of a cycle, in 2^-32 microseconds.
+    /// When the counter will reach zero, in microseconds.
+    end: u64,
+    /// In 2^-32 microseconds, as is the length of a `cycle`.
+    shortfall: u32,
     cycle: u32,
 }
 
-static mut CLOCK: Clock = Clock { origin: 0, fraction: 0, cycle: 0 };
+static mut CLOCK: Clock = Clock { end: 0, shortfall: 0, cycle: 0 };
+
+#[inline(always)]
+fn count() -> u32 {
+    // SAFETY: reading the counter has no side effect.
+    unsafe { COUNT.read_volatile() }
+}
+
+/// Whether the counter has reached zero since this was last asked.
+#[inline(always)]
+fn has_wrapped() -> bool {
+    // SAFETY: only the clock reads the flag, so it counts each wrap once.
+    unsafe { CONTROL.read_volatile() & WRAPPED != 0 }
+}
+
+/// Zero belongs to the period that is ending, so a new one is not read until it has begun.
+#[inline(always)]
+fn await_reload() {
+    while count() == 0 {}
+}
+
+/// Makes the counter wrap in `cycles`, and clears the flag.
+#[inline(always)]
+fn restart(cycles: u32) {
+    // SAFETY: the port owns SysTick.
+    unsafe {
+        RELOAD.write_volatile(cycles - 1);
+        COUNT.write_volatile(0);
+        await_reload();
+        RELOAD.write_volatile(PERIOD - 1);
+    }
+}
 
 impl Clock {
     #[inline(always)]
@@ -39,54 +70,54 @@ impl Clock {
         arch::masked(|| body(unsafe { &mut *clock }))
     }
 
-    /// How many cycles of its period the counter has counted.
+    /// The counter, with `end` brought up to date.
     #[inline(always)]
-    fn position() -> u32 {
-        // SAFETY: reading the counter has no side effect.
-        unsafe { COUNT.read_volatile() }.wrapping_neg() % PERIOD
-    }
-
-    /// The time, and the position that it was read at.
-    #[inline(always)]
-    fn read(&mut self) -> (u64, u32) {
-        let mut position = Self::position();
-        // SAFETY: only this reads the flag, so each wrap is counted once.
-        if unsafe { CONTROL.read_volatile() } & WRAPPED != 0 {
-            self.wrap();
-            position = Self::position();
-        }
-        let elapsed = u64::from(position) * u64::from(self.cycle) + u64::from(self.fraction);
-        (self.origin.wrapping_add(elapsed >> 32), position)
+    fn count(&mut self) -> u32 {
+        let count = count();
+        if has_wrapped() { self.wrap() } else { count }
     }
 
     #[cold]
-    #[inline]
-    fn wrap(&mut self) {
-        self.shift(PERIOD as i32);
+    #[inline(never)]
+    fn wrap(&mut self) -> u32 {
+        self.postpone(PERIOD as i32);
+        await_reload();
+        count()
     }
 
-    #[inline]
-    fn shift(&mut self, cycles: i32) {
-        let sum = i64::from(cycles) * i64::from(self.cycle) + i64::from(self.fraction);
-        self.origin = self.origin.wrapping_add_signed(sum >> 32);
-        self.fraction = sum as u32;
-    }
-
-    /// Makes the counter wrap in `cycles`. It was at `position` a moment ago.
     #[inline(always)]
-    fn skip(&mut self, position: u32, cycles: u32) {
-        // SAFETY: the port owns SysTick.
-        let count = unsafe {
-            let count = COUNT.read_volatile();
-            RELOAD.write_volatile(cycles - 1);
-            COUNT.write_volatile(0);
-            while COUNT.read_volatile() == 0 {}
-            RELOAD.write_volatile(PERIOD - 1);
-            count
-        };
-        // Counts a wrap since `position` too, whose flag the write has cleared.
-        let reached = position + count.wrapping_neg().wrapping_sub(position) % PERIOD;
-        self.shift((reached + cycles) as i32 - PERIOD as i32);
+    fn time_at(&self, count: u32) -> u64 {
+        let left = u64::from(count) * u64::from(self.cycle) + u64::from(self.shortfall);
+        self.end - (left >> 32)
+    }
+
+    #[inline(always)]
+    fn now(&mut self) -> Instant {
+        let count = self.count();
+        Instant::from_micros(self.time_at(count))
+    }
+
+    /// Moves the end of the period.
+    #[inline]
+    fn postpone(&mut self, cycles: i32) {
+        let left = i64::from(self.shortfall) - i64::from(cycles) * i64::from(self.cycle);
+        self.end = self.end.wrapping_sub((left >> 32) as u64);
+        self.shortfall = left as u32;
+    }
+
+    /// Makes the counter wrap in `cycles`. It was at `earlier` a moment ago.
+    #[inline(always)]
+    fn skip(&mut self, earlier: u32, cycles: u32) {
+        let latest = count();
+        restart(cycles);
+        // This also counts a wrap since `earlier`, whose flag is now gone.
+        let mut later_by = (cycles + earlier.wrapping_sub(latest) % PERIOD).wrapping_sub(earlier);
+        // If that took so long that the short period was loaded twice, the alarm has rung.
+        if has_wrapped() {
+            restart(PERIOD);
+            later_by = later_by.wrapping_add(PERIOD);
+        }
+        self.postpone(later_by as i32);
     }
 }
 
@@ -114,14 +145,14 @@ impl SysTick {
         let cycle = ((1_000_000 << 32) / u64::from(hz)).min(u32::MAX.into()) as u32;
         // SAFETY: the caller gives us SysTick. Enabling a fault only changes who handles it.
         Clock::with(|clock| unsafe {
-            // A second start carries on from the time that the first has reached.
-            if clock.cycle != 0 {
-                clock.origin = clock.read().0 + 1;
-            }
-            clock.cycle = cycle;
             RELOAD.write_volatile(PERIOD - 1);
-            COUNT.write_volatile(0);
             CONTROL.write_volatile(RUNNING);
+            // A second start carries on from the time that the first has reached.
+            let end = clock.now().as_micros();
+            restart(PERIOD);
+            // Volatile, or the compiler keeps a flag for `cycle` and tests it in every `now`.
+            (&raw mut *clock).write_volatile(Clock { end, shortfall: 0, cycle });
+            clock.postpone(PERIOD as i32);
             if arch::FAULT_ENABLE != 0 {
                 HANDLER_CONTROL
                     .write_volatile(HANDLER_CONTROL.read_volatile() | arch::FAULT_ENABLE);
@@ -136,16 +167,14 @@ impl SysTick {
     /// The body of the `SysTick` handler.
     #[inline]
     pub fn interrupt() {
-        now();
+        Clock::with(Clock::count);
         port::alarm();
     }
 
     /// Adds time that SysTick did not count, because an idle hook stopped its clock.
     pub fn advance(slept: Duration) {
         Clock::with(|clock| {
-            let now = Instant::from_micros(clock.read().0);
-            let gained = (now + slept).as_micros() - now.as_micros();
-            clock.origin = clock.origin.wrapping_add(gained);
+            clock.end = (Instant::from_micros(clock.end) + slept).as_micros();
         });
         port::alarm();
     }
@@ -159,26 +188,24 @@ impl SysTick {
     }
 }
 
-#[inline]
-fn now() -> Instant {
-    Instant::from_micros(Clock::with(|clock| clock.read().0))
-}
-
 // SAFETY: the clock never falls, every wrap calls `alarm`, and `idle` checks while masked.
 unsafe impl<Idle: Fn(Instant)> Port for SysTick<Idle> {
     #[inline]
     fn now(&self) -> Instant {
-        now()
+        Clock::with(Clock::now)
     }
 
     fn set_alarm(&self, deadline: Instant) {
         Clock::with(|clock| {
-            let (now, position) = clock.read();
-            let micros = deadline.as_micros().saturating_sub(now).min(PERIOD.into());
-            let cycles = ((micros * u64::from(self.rate)) >> 16).max(SHORTEST.into());
+            let count = clock.count();
+            let micros = deadline.as_micros().saturating_sub(clock.time_at(count));
+            if micros >= PERIOD.into() {
+                return;
+            }
+            let cycles = (u64::from(micros as u32) * u64::from(self.rate)) >> 16;
             // Otherwise the wrap that is coming anyway serves as an early alarm.
-            if cycles < u64::from(PERIOD - position) {
-                clock.skip(position, cycles as u32);
+            if cycles < count.into() {
+                clock.skip(count, (cycles as u32).max(SHORTEST));
             }
         });
     }

@@ -17,13 +17,14 @@ const OTHER_FAULT: Ending = (102, "the board's own fault handler ran");
 
 /// Returns how many checks it made.
 pub fn test(sh: &Shell, board: &Board, image: &Path) -> Result<usize> {
-    // Cortex-M pushes a frame on the interrupted stack, and RISC-V nothing at all.
-    let by_interrupt = if board.target.starts_with("thumb") { OVERFLOW } else { (0, "") };
+    // What cannot go wrong on RISC-V, where a trap pushes nothing and a handler may switch stacks.
+    let on_arm = |ending| if board.target.starts_with("thumb") { ending } else { (0, "") };
     let mistakes = [
         ("overflow", OVERFLOW),
         ("overflow-briefly", OVERFLOW),
         ("overflow-masked", OVERFLOW),
-        ("overflow-by-interrupt", by_interrupt),
+        ("overflow-by-interrupt", on_arm(OVERFLOW)),
+        ("coroutine-in-handler", on_arm((101, "an interrupt handler cannot run"))),
         ("overflow-in-coroutine", (101, "in a coroutine: pool SMALL has 2048-byte stacks")),
         ("overflow-in-handler", (101, "raise COKERN_HANDLER_STACK")),
         ("block-in-handler", MISPLACED),
@@ -70,9 +71,11 @@ fn check_backtrace(sh: &Shell, board: &Board, image: &Path) -> Result<()> {
     runner.wait()?;
 
     let log = outcome?.log;
-    let last_frame = log.lines().rfind(|line| line.starts_with('#')).unwrap_or_default();
+    let frames: Vec<_> = log.lines().filter(|line| line.starts_with('#')).collect();
     ensure!(
-        last_frame.contains("start") && !log.contains("??") && !log.contains("Backtrace stopped"),
+        frames.last().is_some_and(|frame| frame.contains("::start"))
+            && !frames.iter().any(|frame| frame.contains("??"))
+            && !log.contains("Backtrace stopped"),
         "a backtrace should end at the task's entry:\n{log}"
     );
     Ok(())

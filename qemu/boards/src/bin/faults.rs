@@ -2,7 +2,7 @@
 #![no_std]
 #![no_main]
 
-use cokern::{Coroutine, Duration, run_on, sleep, yield_now};
+use cokern::{Coroutine, Duration, Suspender, run_on, sleep, yield_now};
 use cokern_boards::{interrupt_after, stack_address, with_stack_left};
 use core::hint::black_box;
 
@@ -72,9 +72,19 @@ fn main() -> ! {
         "overflow-by-interrupt" => overflow_by_interrupt,
         "overflow-in-handler" => overflow_in_handler,
         "overflow-in-coroutine" => {
-            let body = |_: &cokern::Suspender<(), ()>, ()| overflow_briefly();
+            let body = |_: &Suspender<(), ()>, ()| overflow_briefly();
             Coroutine::new(&SMALL, body).unwrap().resume(());
             cokern_boards::finish()
+        }
+        "coroutine-in-handler" => {
+            static DONE: cokern::remote::Signal = cokern::remote::Signal::new();
+            interrupt_after(Duration::ZERO, || {
+                Coroutine::new(&SMALL, |_: &Suspender<(), ()>, ()| DONE.raise())
+                    .unwrap()
+                    .resume(());
+            });
+            while !DONE.try_wait() {}
+            yield_now
         }
         "block-in-handler" => block_in_handler,
         "block-masked" => block_masked,
