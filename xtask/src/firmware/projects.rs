@@ -43,7 +43,8 @@ pub fn test_starter(sh: &Shell) -> Result<()> {
     let copy = outside.path().join("firmware");
     cmd!(sh, "cp -r {STARTER} {copy}").quiet().run()?;
     let _dir = sh.push_dir(&copy);
-    cmd!(sh, "cargo add --quiet cokern --path {root}").quiet().run()?;
+    let manifest = sh.read_file("Cargo.toml")?.replace(r#""../..""#, &format!("{root:?}"));
+    sh.write_file("Cargo.toml", manifest)?;
     let run = cmd!(sh, "timeout 600 cargo run --quiet");
     let Outcome { status, log } = Outcome::of(run.env("CARGO_TARGET_DIR", paths::target_dir()))?;
     ensure!(status == Some(0) && log.contains("received 3"), "the starter printed:\n{log}");
