@@ -58,7 +58,8 @@ impl Scheduler {
         // SAFETY: the caller is the running task, so it is in the open ring.
         unsafe {
             // From an interrupt to a task of the same priority, with the ring left open.
-            if FAST && cfg!(not(feature = "std")) && !must_poll {
+            // A trace would take such a wake for the yielder's doing.
+            if FAST && cfg!(not(any(feature = "std", feature = "trace"))) && !must_poll {
                 self.deliver_remote_wakes();
                 if self.ready.open_ring_leads() {
                     return Linked::<()>::next(task);
