@@ -17,13 +17,13 @@ void pass_begins(void), pass_ends(size_t partners, size_t sleepers);
 _Noreturn void check_failed(uint32_t line);
 
 #define CHECK(condition) ((condition) ? (void)0 : check_failed(__LINE__))
-#define MEASURE(partners, ...)                                   \
-    for (;;) {                                                   \
-        pass_begins();                                           \
-        for (uint32_t round; (round = ++COUNTERS[0]) <= ROUNDS;) { \
-            __VA_ARGS__;                                         \
-        }                                                        \
-        pass_ends(partners, SLEEPERS);                           \
+#define MEASURE(partners, ...)                              \
+    for (;;) {                                              \
+        pass_begins();                                      \
+        for (uint32_t round = ROUNDS; round > 0; round--) { \
+            __VA_ARGS__;                                    \
+        }                                                   \
+        pass_ends(partners, SLEEPERS);                      \
     }
 
 static TaskHandle_t leader;
@@ -133,7 +133,7 @@ static void background(void *unused) {
 static void lead(void *unused) {
     PRIORITY = configMAX_SYSCALL_INTERRUPT_PRIORITY;
     spawn(background, 1, 1);
-    MEASURE(0, CHECK(ulTaskNotifyTake(pdTRUE, portMAX_DELAY)))
+    MEASURE(0, COUNTERS[0] = round; CHECK(ulTaskNotifyTake(pdTRUE, portMAX_DELAY)))
 }
 
 #endif

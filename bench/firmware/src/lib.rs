@@ -58,6 +58,12 @@ pub fn bump(index: usize) -> u32 {
     set(index, count(index) + 1)
 }
 
+/// Tells the interrupt which round the leader is in.
+#[inline(always)]
+pub fn note_round(round: u32) {
+    set(0, round);
+}
+
 /// A handler's part in checking that each interrupt finds the leader waiting for it.
 #[inline(always)]
 pub fn note_interrupt() {
@@ -86,8 +92,13 @@ macro_rules! measure {
     (partners = $partners:expr, sleepers = $sleepers:expr, |$round:ident| $body:expr) => {
         loop {
             $crate::pass_begins();
-            while let $round @ ..=$crate::ROUNDS = $crate::bump(0) {
+            let mut $round = $crate::ROUNDS;
+            while $round != 0 {
+                if cfg!(any(row = "interrupt", row = "idle")) {
+                    $crate::note_round($round);
+                }
                 $body;
+                $round -= 1;
             }
             $crate::pass_ends($partners, $sleepers);
         }
