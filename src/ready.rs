@@ -49,10 +49,10 @@ const fn ring_of(priority: Priority) -> usize {
 }
 
 pub struct ReadyQueue<T> {
+    /// The priority at which a woken task goes straight to the back of the open ring, or zero.
+    direct: Cell<u16>,
     /// The priority of the open ring.
     open: Cell<Option<Priority>>,
-    /// The priority at which a woken task goes straight to the back of the open ring, or zero.
-    direct: Cell<u8>,
     /// While there is such a priority, the bits of `occupied` up to the open ring's.
     ceiling: Cell<u8>,
     policy: Cell<WakePolicy>,
@@ -90,15 +90,15 @@ impl<T: Runnable> ReadyQueue<T> {
         self.policy.set(policy);
         if FAST {
             let direct = self.open.get().filter(|_| policy == WakePolicy::Back);
-            self.direct.set(direct.map_or(0, |priority| priority as u8));
+            self.direct.set(direct.map_or(0, |priority| priority as u16));
             self.ceiling.set(direct.map_or(0, |priority| (2 << ring_of(priority)) - 1));
         }
     }
 
-    /// Whether waking `task` takes no more than linking it before the running task.
+    /// Whether waking a task of `priority` takes no more than linking it before the running task.
     #[inline(always)]
-    pub fn wakes_directly(&self, task: &T) -> bool {
-        FAST && self.direct.get() == task.priority() as u8
+    pub fn wakes_directly(&self, priority: u16) -> bool {
+        FAST && self.direct.get() == priority
     }
 
     /// Whether the open ring is still the one to take turns in.

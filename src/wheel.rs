@@ -20,11 +20,11 @@ pub trait Timer: Linked {
 
 const WORD: usize = usize::BITS as usize;
 
-/// Wide digits move a timer less often; narrow ones save RAM, which is scarce on an MCU.
+/// More slots move a timer less often; fewer save RAM, which is scarce on an MCU.
 #[cfg(target_pointer_width = "64")]
 pub type NativeWheel<T> = Wheel<T, 6, 512, 8>;
 #[cfg(not(target_pointer_width = "64"))]
-pub type NativeWheel<T> = Wheel<T, 1, 24, 1>;
+pub type NativeWheel<T> = Wheel<T, 3, 8, 1>;
 
 /// How many timers of a slot are read to find the earliest, before settling for the slot's start.
 const SCAN_LIMIT: usize = 8;
@@ -41,8 +41,9 @@ pub struct Wheel<T, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usiz
 impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
     Wheel<T, DIGIT_BITS, SLOTS, WORDS>
 {
-    /// A level has no slot for digit zero: a later deadline has a greater digit.
-    const LEVEL_SLOTS: usize = (1 << DIGIT_BITS) - 1;
+    /// A level has no slot for digit zero: a later deadline has a greater digit. In a small wheel
+    /// a level's digits share one slot, which is sorted again at each of them.
+    const LEVEL_SLOTS: usize = if WORDS == 1 { 1 } else { (1 << DIGIT_BITS) - 1 };
     /// The slot for all that is beyond the last level.
     const BEYOND: usize = (SLOTS - 1) / Self::LEVEL_SLOTS * Self::LEVEL_SLOTS;
 
@@ -111,7 +112,7 @@ impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
     fn place(&self, timer: &T) {
         let deadline = timer.deadline().as_micros();
         let level = ((deadline ^ self.base.get()) | 1).ilog2() / DIGIT_BITS;
-        let digit = match DIGIT_BITS {
+        let digit = match Self::LEVEL_SLOTS {
             1 => 1,
             _ => (deadline >> (level * DIGIT_BITS)) as usize & Self::LEVEL_SLOTS,
         };
@@ -138,8 +139,9 @@ impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
 
     /// The earliest deadline that `slot` can hold.
     fn start_of(&self, slot: usize) -> u64 {
-        let unit = 1u64 << ((slot / Self::LEVEL_SLOTS) as u32 * DIGIT_BITS);
-        if DIGIT_BITS == 1 || slot == Self::BEYOND {
+        const { assert!(Self::BEYOND / Self::LEVEL_SLOTS * (DIGIT_BITS as usize) < WORD) };
+        let unit = (1usize << ((slot / Self::LEVEL_SLOTS) as u32 * DIGIT_BITS)) as u64;
+        if Self::LEVEL_SLOTS == 1 || slot == Self::BEYOND {
             return (self.base.get() | (unit - 1)) + 1;
         }
         let digit = (slot % Self::LEVEL_SLOTS + 1) as u64;

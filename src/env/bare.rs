@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use core::cell::Cell;
 use core::convert::Infallible;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering, fence};
 
 /// Defines a function that returns the one instance of a type.
 macro_rules! per_scheduler {
@@ -34,19 +34,19 @@ pub(crate) use {per_scheduler, report};
 /// The one word that a switch tests. Whatever is unusual raises it, from any context.
 pub struct Attention {
     /// One or zero. It starts at zero, so a call with no scheduler takes the checked path.
-    calm: AtomicUsize,
+    calm: AtomicU8,
     alarm: AtomicBool,
 }
 
 impl Attention {
     pub const fn new() -> Self {
-        Self { calm: AtomicUsize::new(0), alarm: AtomicBool::new(false) }
+        Self { calm: AtomicU8::new(0), alarm: AtomicBool::new(false) }
     }
 
     /// Whether the caller is a task that may switch with no further thought.
     #[inline(always)]
     pub fn permits_switch(&self) -> bool {
-        crate::arch::blocking_forbidden() < self.calm.load(Ordering::Relaxed)
+        crate::arch::blocking_forbidden() < self.calm.load(Ordering::Relaxed).into()
     }
 
     #[inline(always)]

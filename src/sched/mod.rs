@@ -39,6 +39,8 @@ pub struct Scheduler {
     /// The running task, or null outside `run_on`. An interrupt handler may read it.
     current: AtomicPtr<Task>,
     pub attention: Attention,
+    /// The count behind `next_turn`.
+    turn: Cell<u16>,
     ready: ReadyQueue<Task>,
     /// Every live task, oldest first. The first task lends its stack to the kernel.
     roster: List<Task, Roster>,
@@ -50,8 +52,6 @@ pub struct Scheduler {
     births: Cell<usize>,
     /// The state of the generator behind `random`.
     seed: Cell<u32>,
-    /// The count behind `next_turn`.
-    turn: Cell<u16>,
     /// What the port's alarm is set for: not after any armed timer.
     alarm: Cell<Instant>,
     wheel: NativeWheel<Waiter>,

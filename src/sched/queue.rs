@@ -157,6 +157,9 @@ unsafe fn insert_by_priority(waiters: &List<Waiter>, waiter: &Waiter) {
     // SAFETY: the list is not empty, and `waiter` is not in it.
     unsafe {
         let first = waiters.first().unwrap_unchecked();
+        // Any others have been in company already.
+        first.task().has_company.set(true);
+        waiter.task().has_company.set(true);
         let mut next = first;
         if outranks(&first.previous()) {
             while !outranks(&next) {

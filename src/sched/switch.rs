@@ -183,7 +183,7 @@ impl Scheduler {
     pub(super) unsafe fn make_ready(&self, task: &Task, woken: bool) {
         // SAFETY: the task is in no ring, and a direct wake implies an open one.
         unsafe {
-            if self.ready.wakes_directly(task) {
+            if self.ready.wakes_directly(task.priority() as u16) {
                 Linked::<()>::link_before(task, self.current().unwrap_unchecked());
             } else {
                 self.enqueue(task, woken);

@@ -6,7 +6,6 @@ use super::trace::Turns;
 use super::wait::Waiter;
 use crate::arch::Context;
 use crate::env::Home;
-use crate::error::Error;
 use crate::list::{Linked, Links};
 use crate::ready::{Priority, Runnable};
 use crate::time::Instant;
@@ -49,11 +48,11 @@ pub struct Task {
     ring: Links<Task>,
     /// The first record of the wait that the task is parked in.
     pub(super) wait: Cell<Option<NonNull<Waiter>>>,
-    pub(super) flags: Cell<u8>,
     /// The priority that it runs at, which may be on loan.
     pub(super) priority: Cell<Priority>,
-    /// Why its wait ended, if not by a grant.
-    pub(super) interruption: Cell<Option<Error>>,
+    /// Unless this is set, its wait has one record, and that is alone in its `WaitQueue`.
+    pub(super) has_company: Cell<bool>,
+    pub(super) flags: Cell<u8>,
     pub own_priority: Cell<Priority>,
     /// How many mutexes are lending it a priority.
     pub loans: Cell<u8>,
@@ -80,7 +79,7 @@ impl Task {
             wait: Cell::new(None),
             flags: Cell::new(0),
             priority: Cell::new(Priority::Normal),
-            interruption: Cell::new(None),
+            has_company: Cell::new(false),
             own_priority: Cell::new(Priority::Normal),
             loans: Cell::new(0),
             home: Home::new(),
@@ -102,7 +101,6 @@ impl Task {
             (&raw mut (*task).priority).write(Cell::new(Priority::Normal));
             (&raw mut (*task).own_priority).write(Cell::new(Priority::Normal));
             (&raw mut (*task).name).write(Cell::new(""));
-            (&raw mut (*task).interruption).write(Cell::new(None));
             &*task
         }
     }
@@ -112,6 +110,12 @@ impl Task {
     pub fn waiter(&self) -> Option<&Waiter> {
         // SAFETY: the record is in the parked task's frame.
         self.wait.get().map(|waiter| unsafe { waiter.as_ref() })
+    }
+
+    /// Its priority, or no priority at all if its wait has company. It is read as one word.
+    #[inline(always)]
+    pub(super) fn priority_if_alone(&self) -> u16 {
+        u16::from_le_bytes([self.priority.get() as u8, self.has_company.get().into()])
     }
 
     pub fn saw_cancellation(&self) -> bool {

@@ -90,6 +90,8 @@ pub struct Waiter {
     list: Cell<Option<NonNull<List<Waiter>>>>,
     /// `None` for the timer of a `timeout`.
     reason: Option<WaitReason>,
+    /// In the first record of a wait: why that ended, if not by a grant.
+    interruption: Cell<Option<Error>>,
     pub(super) payload: Cell<Payload>,
 }
 
@@ -102,6 +104,7 @@ impl Waiter {
             sibling: Cell::new(ptr::null()),
             task,
             reason,
+            interruption: Cell::new(None),
             payload: Cell::new(Payload { nothing: () }),
         }
     }
@@ -159,6 +162,7 @@ impl Waiter {
     pub fn add_sibling(&self, other: &Waiter) {
         let next = self.sibling.replace(other);
         other.sibling.set(if next.is_null() { self } else { next });
+        self.task.inspect(|task| task.has_company.set(true));
     }
 
     /// Unlinks a linked record, as one that has not won.
@@ -258,15 +262,9 @@ impl Scheduler {
             } else {
                 self.park_attentively(waiter)
             };
-            let task = task.unwrap_unchecked();
-            self.switch(task, next);
-            let Some(error) = task.interruption.get() else {
-                return Ok(());
-            };
-            unlikely();
-            task.interruption.set(None);
-            Err(error)
+            self.switch(task.unwrap_unchecked(), next);
         }
+        waiter.interruption.get().map_or(Ok(()), Err)
     }
 
     #[cold]
@@ -285,7 +283,7 @@ impl Scheduler {
             if self.outside.caller_is_unwinding() && !task.is_shielded() {
                 // The thread's other tasks would all seem to be panicking.
                 waiter.withdraw_all();
-                task.interruption.set(Some(Error::Panicked));
+                waiter.interruption.set(Some(Error::Panicked));
                 return task;
             }
             let next = self.park_slowly(waiter, false);
@@ -301,7 +299,7 @@ impl Scheduler {
         unsafe {
             if let Err(error) = task.check_interruption() {
                 waiter.withdraw_all();
-                task.interruption.set(Some(error));
+                waiter.interruption.set(Some(error));
                 // It still yields, or a task that ignores the error would freeze the rest.
                 return self.choose_after_yield(task);
             }
@@ -323,10 +321,7 @@ impl Scheduler {
         let task = winner.task();
         // SAFETY: the wait is still on, so its records are linked and its task is parked.
         unsafe {
-            // The only record in its list and in its wait, as one test.
-            let others = (ptr::from_ref(winner.next()).addr() ^ ptr::from_ref(winner).addr())
-                | winner.sibling.get().addr();
-            if others == 0 && self.ready.wakes_directly(task) {
+            if self.ready.wakes_directly(task.priority_if_alone()) {
                 list.set_first(None);
                 task.wait.set(None);
                 self.trace_wake(task);
@@ -354,6 +349,7 @@ impl Scheduler {
         // SAFETY: the wait is still on, so its task is parked.
         unsafe {
             winner.withdraw_siblings();
+            task.has_company.set(false);
             task.wait.set(None);
             self.trace_wake(task);
             self.make_ready(task, true);
@@ -363,7 +359,7 @@ impl Scheduler {
     /// Ends the wait of `task` with `error`, if it is parked.
     pub fn interrupt(&self, task: &Task, error: Error) {
         if let Some(waiter) = task.waiter() {
-            task.interruption.set(Some(error));
+            waiter.interruption.set(Some(error));
             // SAFETY: the wait is still on.
             unsafe {
                 waiter.withdraw();

@@ -1,12 +1,12 @@
 //! A queue between tasks.
 
-use super::ring::Ring;
+use super::ring::{Ring, read};
 use crate::error::{Error, Result, SendError};
 use crate::hint::unlikely;
 use crate::sched::{WaitQueue, WaitReason, Waiter};
 use crate::select::{Event, Record, Source};
 use core::cell::Cell;
-use core::mem::{self, MaybeUninit};
+use core::mem::{self, ManuallyDrop};
 
 /// What a waiter brings: a sender's value, or room for a receiver's. The waker moves the value, so
 /// a waiter that wakes to find it unmoved knows that the channel was closed.
@@ -38,19 +38,13 @@ pub struct Channel<T, const N: usize> {
     receivers: WaitQueue<Hand<T>>,
     /// These wait only while it is full.
     senders: WaitQueue<Hand<T>>,
-    is_closed: Cell<bool>,
     buffer: Ring<T, N>,
 }
 
 impl<T, const N: usize> Channel<T, N> {
     /// An empty, open channel.
     pub const fn new() -> Self {
-        Self {
-            receivers: WaitQueue::new(),
-            senders: WaitQueue::new(),
-            is_closed: Cell::new(false),
-            buffer: Ring::new(),
-        }
+        Self { receivers: WaitQueue::new(), senders: WaitQueue::new(), buffer: Ring::new() }
     }
 
     /// Sends, waiting in line for room. If that is interrupted or the channel is closed, the value
@@ -62,7 +56,7 @@ impl<T, const N: usize> Channel<T, N> {
         };
         unlikely();
         let hand = Cell::new(Some(value));
-        let outcome = match self.is_closed.get() {
+        let outcome = match self.is_closed() {
             true => Ok(()),
             false => self.senders.wait(WaitReason::Send, &hand),
         };
@@ -73,24 +67,23 @@ impl<T, const N: usize> Channel<T, N> {
     /// empty. If the wait is interrupted, no value was taken.
     #[cfg_attr(not(tiny), inline(always))]
     pub fn recv(&self) -> Result<T> {
-        let mut hand = MaybeUninit::uninit();
-        // Both ways lead to one read, which spares a large value a chain of copies.
-        let value = if self.senders.is_empty()
-            && let Some(value) = self.buffer.pop_in_place()
-        {
-            value
-        } else {
-            unlikely();
-            let hand = hand.write(Cell::new(None));
-            if !self.senders.is_empty() {
-                put(hand, self.take_past_sender());
-            } else if !self.is_closed.get() {
-                self.receivers.wait(WaitReason::Receive, hand)?;
-            }
-            hand.get_mut().as_ref().ok_or(Error::Closed)?
-        };
-        // SAFETY: the buffer has given the value up, or it is in the hand, which is not dropped.
-        Ok(unsafe { super::ring::read(value) })
+        if !self.buffer.is_empty() && self.senders.is_empty() {
+            // SAFETY: the buffer is not empty.
+            return Ok(unsafe { self.buffer.pop_unchecked() });
+        }
+        unlikely();
+        let mut place = ManuallyDrop::new(Cell::new(None));
+        let (hand, mut outcome) = (&mut *place, Ok(()));
+        if (N == 0 || !self.buffer.is_empty()) && !self.senders.is_empty() {
+            put(hand, self.take_past_sender());
+        } else if !self.is_closed() {
+            outcome = self.receivers.wait(WaitReason::Receive, hand);
+        }
+        match hand.get_mut() {
+            // SAFETY: the hand is not dropped.
+            Some(value) => Ok(unsafe { read(value) }),
+            None => Err(outcome.err().unwrap_or(Error::Closed)),
+        }
     }
 
     /// Sends if that needs no wait. Fails with `WouldBlock` or `Closed`, and hands the value back.
@@ -131,15 +124,15 @@ impl<T, const N: usize> Channel<T, N> {
     /// Fails every send from now on, and those that are waiting. Receivers still get the values
     /// that were sent.
     pub fn close(&self) {
-        self.is_closed.set(true);
         self.buffer.close();
         self.senders.wake_all();
         self.receivers.wake_all();
     }
 
     /// Whether [`close`](Self::close) has been called.
+    #[inline(always)]
     pub fn is_closed(&self) -> bool {
-        self.is_closed.get()
+        self.buffer.is_closed()
     }
 
     /// How many values are queued.
@@ -185,7 +178,7 @@ impl<T, const N: usize> Channel<T, N> {
 
     #[inline(always)]
     fn obstacle(&self) -> Error {
-        if self.is_closed.get() { Error::Closed } else { Error::WouldBlock }
+        if self.is_closed() { Error::Closed } else { Error::WouldBlock }
     }
 }
 

@@ -2,31 +2,47 @@
 
 use crate::hint::FAST;
 use core::cell::{Cell, UnsafeCell};
-use core::mem::{ManuallyDrop, MaybeUninit};
+use core::mem::{ManuallyDrop, MaybeUninit, offset_of};
+use core::ptr;
 
 #[repr(C)]
 pub struct Ring<T, const N: usize> {
-    /// The `len` values from `head` on, wrapping round, are initialised.
+    /// The values from `head` up to `tail` are initialised. These positions go round twice or
+    /// more, so that a full ring differs from an empty one.
     head: Cell<usize>,
-    len: Cell<usize>,
-    /// `N`, or zero once closed, so that a push has one thing to test.
+    tail: Cell<usize>,
+    /// `N`, but at least one; or zero once closed, so that a push has one thing to test.
     room: Cell<usize>,
     values: [UnsafeCell<MaybeUninit<T>>; N],
 }
 
 impl<T, const N: usize> Ring<T, N> {
+    /// Where positions wrap. For a power of two that is the end of the word, which costs nothing.
+    const END: usize = if N.is_power_of_two() { 0 } else { N.saturating_mul(2) };
+
     pub const fn new() -> Self {
         Self {
             head: Cell::new(0),
-            len: Cell::new(0),
-            room: Cell::new(N),
+            tail: Cell::new(0),
+            room: Cell::new(if N == 0 { 1 } else { N }),
             values: [const { UnsafeCell::new(MaybeUninit::uninit()) }; N],
         }
     }
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.len.get()
+        let (len, has_wrapped) = self.tail.get().overflowing_sub(self.head.get());
+        if has_wrapped { len.wrapping_add(Self::END) } else { len }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        N == 0 || self.head == self.tail
+    }
+
+    #[inline(always)]
+    pub fn is_closed(&self) -> bool {
+        self.room.get() == 0
     }
 
     /// Refuses every push from now on.
@@ -36,45 +52,41 @@ impl<T, const N: usize> Ring<T, N> {
 
     #[inline(always)]
     pub fn has_room(&self) -> bool {
-        N > 0 && self.len.get() < self.room.get()
+        N > 0 && self.len() < self.room.get()
     }
 
     /// There must be room.
     #[inline(always)]
     pub unsafe fn push(&self, value: T) {
-        let len = self.len.get();
-        // SAFETY: the index is below `N`, and that place is empty.
-        unsafe { copy(&*ManuallyDrop::new(value), self.at(Self::wrap(self.head.get() + len))) };
-        self.len.set(len + 1);
+        // SAFETY: that place is empty.
+        unsafe { copy(&*ManuallyDrop::new(value), self.advance(&self.tail)) };
     }
 
-    /// Gives up the oldest value, which stays where it is until the next push.
+    /// There must be a value.
     #[inline(always)]
-    pub fn pop_in_place(&self) -> Option<*const T> {
-        let (head, len) = (self.head.get(), self.len.get());
-        self.len.set(len.checked_sub(1).filter(|_| N > 0)?);
-        self.head.set(Self::wrap(head + 1));
-        Some(self.at(head))
+    pub unsafe fn pop_unchecked(&self) -> T {
+        // SAFETY: that place is full.
+        unsafe { read(self.advance(&self.head)) }
     }
 
     #[inline(always)]
     pub fn pop(&self) -> Option<T> {
-        // SAFETY: that place was full.
-        self.pop_in_place().map(|value| unsafe { read(value) })
+        // SAFETY: there is a value.
+        if self.is_empty() { None } else { Some(unsafe { self.pop_unchecked() }) }
     }
 
-    /// `index % N`, for an index below `2 * N`, without a division.
+    /// Moves a position on by one, and returns the place that it was at.
     #[inline(always)]
-    fn wrap(index: usize) -> usize {
-        match N.is_power_of_two() {
-            true => index & N.wrapping_sub(1),
-            false => index.checked_sub(N).unwrap_or(index),
-        }
-    }
-
-    #[inline(always)]
-    fn at(&self, index: usize) -> *mut T {
-        UnsafeCell::raw_get(self.values.as_ptr().wrapping_add(index)).cast()
+    fn advance(&self, position: &Cell<usize>) -> *mut T {
+        let (old, new) = (position.get(), position.get().wrapping_add(1));
+        position.set(if new == Self::END { 0 } else { new });
+        let index = match N.is_power_of_two() {
+            true => old & N.wrapping_sub(1),
+            false => old.checked_sub(N).unwrap_or(old),
+        };
+        // With the constant added last, it becomes a part of each load and store.
+        let base = ptr::from_ref(self).cast::<T>().cast_mut();
+        base.wrapping_add(index).wrapping_byte_add(offset_of!(Self, values))
     }
 }
 
