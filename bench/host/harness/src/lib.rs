@@ -11,7 +11,7 @@ mod system;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-pub use meter::{UNSUPPORTED, finish, median, next_batch, rounds, start, unsupported};
+pub use meter::{TIME_LIMIT, UNSUPPORTED, finish, median, next_batch, rounds, start, unsupported};
 pub use rows::{BURST, FAN_OUT, Measure, Needs, PENDING_TIMERS, ROWS, Row};
 
 /// The environment variable that picks cokern's clock: `real`, `virtual` or `stopped`.

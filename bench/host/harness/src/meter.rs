@@ -8,6 +8,9 @@ use crate::{Measure, NAP, Needs, ROWS, Row, system, ticks};
 /// The exit status of a contender that has no form of the workload.
 pub const UNSUPPORTED: i32 = 3;
 
+/// The seconds that one run may take, set-up included.
+pub const TIME_LIMIT: u32 = 8;
+
 /// A batch must last this many nanoseconds to count: so few that most escape being preempted.
 const SHORTEST_BATCH: f64 = 2.5e5;
 /// The same where the thread may sleep, which a short batch could miss.
@@ -88,7 +91,7 @@ pub fn start() -> (&'static Row, usize) {
     let (load, fixed_rounds) = (load as usize, number(2));
     system::pin_to_first_core();
     if fixed_rounds.is_none() {
-        system::limit_time(if row.measure == Measure::ColdTime { 60 } else { 3 });
+        system::limit_time(if row.measure == Measure::ColdTime { 120 } else { TIME_LIMIT });
     }
     let mut meter = Meter {
         measure: row.measure,

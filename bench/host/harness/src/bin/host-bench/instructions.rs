@@ -12,7 +12,7 @@ use crate::timing::Case;
 const BUDGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../budget.txt");
 const HEADING: &str = "\
 # cokern's instructions for each operation on x86_64 Linux, loop and checks included,
-# with the clock stopped: without the instructions that read it, and with those that tell Valgrind of a stack.
+# with the clock stopped, and so without the instructions that read it.
 # Rewrite with: cargo xtask bench host -- --update-budget
 ";
 /// A count may exceed its budget by this factor, which leaves room for another compiler's choices.

@@ -16,7 +16,7 @@ use timing::{Case, Outcome};
 const USAGE: &str = "\
 cargo xtask bench host -- [ROW[/LOAD]...] [CONTENDER...] [OPTION...]
 
-  --repeats N      runs of each cell, of which the median is shown (default 7)
+  --repeats N      runs of each cell, of which the median is shown (default 5)
   --chart FILE     also write the headline rows as an SVG bar chart
   --instructions   count cokern's instructions instead, and check them against budget.txt
   --update-budget  count them and rewrite budget.txt";
@@ -41,7 +41,7 @@ fn run() -> Result<()> {
     let all: Vec<_> =
         ROWS.iter().flat_map(|row| row.loads.iter().map(move |&load| Case { row, load })).collect();
     let (mut cases, mut contenders) = (Vec::<Case>::new(), Vec::<&Contender>::new());
-    let (mut repeats, mut chart, mut count, mut update) = (7, None, false, false);
+    let (mut repeats, mut chart, mut count, mut update) = (5, None, false, false);
     let mut arguments = std::env::args().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.to_lowercase().as_str() {

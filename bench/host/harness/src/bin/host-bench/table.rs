@@ -88,7 +88,8 @@ pub fn print(lines: &[Line], repeats: usize) {
         "Medians of {repeats} interleaved runs, or at least {} of a long one.",
         FEWEST_REPEATS.min(repeats)
     );
-    println!("A blank is a workload that the peer lacks or is not suited to.\n");
+    println!("A blank is a workload that the peer lacks or is not suited to.");
+    println!("\"Too slow\" gave no figure in {} s.\n", harness::TIME_LIMIT);
     print_table(lines, Role::Peer, ["best peer / cokern", "target"], verdict);
     if lines.iter().any(|line| line.best(Role::Variant).is_some()) {
         println!(
