@@ -15,15 +15,18 @@ pub struct Run {
     /// Latencies, in microseconds.
     pub p50: f64,
     pub p99: f64,
-    /// What `wrapper` reported.
+    /// What perf reported.
     pub log: String,
 }
 
-/// Runs wrk, as the last argument of `wrapper`.
-pub fn wrk(server: &Server, connections: usize, seconds: u32, wrapper: &[&str]) -> Result<Run> {
+/// Runs wrk under a perf command that watches the server.
+pub fn wrk(server: &Server, connections: usize, seconds: u32, perf: &[&str]) -> Result<Run> {
+    // perf attaches to the threads that exist, so they must all have started.
+    lock_step(server, 1, 1)?;
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/report.lua");
-    let mut command = Command::new("env");
-    command.args(wrapper).args(["wrk", "-t1", "--timeout=30s", "--script", script]);
+    let mut command = Command::new("perf");
+    command.args(perf).args(["--pid", &server.id().to_string(), "--"]);
+    command.args(["wrk", "-t1", "--timeout=30s", "--script", script]);
     command.args([format!("-c{connections}"), format!("-d{seconds}s")]);
     let output = command.arg(format!("http://{}/", server.address)).output()?;
     let (report, log) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
@@ -35,6 +38,21 @@ pub fn wrk(server: &Server, connections: usize, seconds: u32, wrapper: &[&str]) 
         }
         _ => bail!("wrk met errors:\n{report}"),
     }
+}
+
+/// Also returns the server's nanoseconds in user mode. The kernel's own figure comes from a few
+/// hundred samples a second, which is too coarse for a share of a few percent.
+pub fn wrk_with_user_time(server: &Server, connections: usize, seconds: u32) -> Result<(Run, f64)> {
+    const NANOSECONDS_PER_SAMPLE: usize = 100_000;
+    let file = std::env::current_exe()?.with_extension("perf");
+    let (output, period) =
+        (format!("--output={}", file.display()), NANOSECONDS_PER_SAMPLE.to_string());
+    let record = ["record", "--quiet", "--no-buildid", "-e", "cpu-clock:u", "-c", &period, &output];
+    let run = wrk(server, connections, seconds, &record)?;
+    let listing = Command::new("perf").args(["script", "-F", "tid", "-i"]).arg(file).output()?;
+    let samples = listing.stdout.lines().count();
+    ensure!(listing.status.success() && samples > 0, "perf took no samples");
+    Ok((run, (samples * NANOSECONDS_PER_SAMPLE) as f64))
 }
 
 /// Sends a request on each connection, then reads each answer, `rounds` times over.

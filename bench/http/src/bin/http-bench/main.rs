@@ -85,9 +85,9 @@ impl Bench {
     fn http(&self, connections: usize, seconds: u32, rounds: usize) -> Result<()> {
         let samples = interleave(rounds, |name| {
             let server = Server::start(name, self.processor, &[], "http")?;
-            let run = load::wrk(&server, connections, seconds, &[])?;
-            let usage = server.usage()?;
-            let (user, system) = (usage.user / run.requests, usage.system / run.requests);
+            let (run, user) = load::wrk_with_user_time(&server, connections, seconds)?;
+            let (user, system) =
+                (user / run.requests, (server.processor_time()? - user) / run.requests);
             Ok([run.requests / run.seconds, run.p50, run.p99, user, system])
         })?;
         heading(
@@ -111,11 +111,7 @@ impl Bench {
     fn system_calls(&self) -> Result<()> {
         let samples = interleave(self.rounds.min(3), |name| {
             let server = Server::start(name, self.processor, &[], "http")?;
-            // perf attaches to the threads that exist.
-            load::lock_step(&server, 1, 1)?;
-            let id = server.id().to_string();
-            let perf = ["perf", "stat", "-x,", "-e", "raw_syscalls:sys_enter", "-p", &id, "--"];
-            let run = load::wrk(&server, 64, 1, &perf).context("perf must be allowed to trace")?;
+            let run = load::wrk(&server, 64, 1, &["stat", "-x,", "-e", "raw_syscalls:sys_enter"])?;
             let calls = run.log.lines().find_map(|line| line.split_once(",,raw_syscalls"));
             Ok([calls.context("perf gave no count")?.0.parse::<f64>()? / run.requests])
         })?;
@@ -155,8 +151,8 @@ impl Bench {
         let gibibytes = (BULK_BYTES >> 30) as f64;
         let samples = interleave(self.rounds, |name| {
             let server = Server::start(name, self.processor, &[], BULK)?;
-            let (seconds, usage) = (load::bulk(&server)?, server.usage()?);
-            Ok([gibibytes / seconds, (usage.user + usage.system) / 1e6 / gibibytes])
+            let seconds = load::bulk(&server)?;
+            Ok([gibibytes / seconds, server.processor_time()? / 1e6 / gibibytes])
         })?;
         heading(
             &format!("Bulk TCP: {gibibytes} GiB in 64 KiB pieces, median of {} runs", self.rounds),

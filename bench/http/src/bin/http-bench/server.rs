@@ -24,13 +24,6 @@ pub struct Server {
     pub address: String,
 }
 
-/// Nanoseconds of processor time.
-#[derive(Clone, Copy)]
-pub struct Usage {
-    pub user: f64,
-    pub system: f64,
-}
-
 impl Server {
     /// `wrapper` must become the server, as valgrind does.
     pub fn start(name: &str, processor: usize, wrapper: &[&str], mode: &str) -> Result<Self> {
@@ -51,15 +44,13 @@ impl Server {
         self.process.id()
     }
 
-    pub fn usage(&self) -> Result<Usage> {
+    /// Nanoseconds, in user mode and in the kernel.
+    pub fn processor_time(&self) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
         let fields = Vec::from_iter(status.rsplit_once(") ").context("no name")?.1.split(' '));
         ensure!(fields[0] != "Z", "the server has died");
         let tick = 1e9 / rustix::param::clock_ticks_per_second() as f64;
-        Ok(Usage {
-            user: fields[11].parse::<f64>()? * tick,
-            system: fields[12].parse::<f64>()? * tick,
-        })
+        Ok((fields[11].parse::<f64>()? + fields[12].parse::<f64>()?) * tick)
     }
 
     /// Returns its standard error.
