@@ -96,8 +96,9 @@ fn test_board(sh: &Shell, board: &Board) -> Result<()> {
 
 fn test_aarch64(sh: &Shell) -> Result<()> {
     let setting = |name| format!("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_{name}");
-    for profile in ["dev", "release"] {
-        cmd!(sh, "cargo test --quiet --target {AARCH64} --profile {profile} --test shared")
+    for (profile, test) in [("dev", "overflow"), ("release", "io")] {
+        let tests = ["--test", "shared", "--test", test];
+        cmd!(sh, "cargo test --quiet --target {AARCH64} --profile {profile} {tests...}")
             .env(setting("LINKER"), "aarch64-linux-gnu-gcc")
             .env(setting("RUNNER"), "timeout 600 qemu-aarch64 -L /usr/aarch64-linux-gnu")
             .run()?;

@@ -26,8 +26,12 @@ unsafe impl InterruptNumber for Timer {
 
 /// Starts the board's port.
 pub fn port() -> Port {
-    // SAFETY: nothing relies on this interrupt being masked.
-    unsafe { NVIC::unmask(Timer) };
+    // SAFETY: nothing relies on this interrupt's mask or priority.
+    unsafe {
+        // Below SysTick's, so that the tests meet nested handlers.
+        cortex_m::Peripherals::steal().NVIC.set_priority(Timer, 0x80);
+        NVIC::unmask(Timer);
+    }
     cokern::systick_port!(timer::HZ)
 }
 

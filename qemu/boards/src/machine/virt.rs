@@ -74,9 +74,15 @@ pub fn start_timer(nanos: u64) {
 fn external() {
     let source = read(CLAIM);
     write(ALARM_ACKNOWLEDGE, 1);
-    write(CLAIM, source);
     if source != 0 {
-        crate::timer_expired();
+        // The machine timer may preempt it, so that the tests meet nested handlers.
+        // SAFETY: this is no critical section, and this source is masked meanwhile.
+        unsafe {
+            riscv::interrupt::disable_interrupt(Interrupt::MachineExternal);
+            write(CLAIM, source);
+            riscv::interrupt::nested(crate::timer_expired);
+            riscv::interrupt::enable_interrupt(Interrupt::MachineExternal);
+        }
     }
 }
 
