@@ -23,9 +23,10 @@ pub use statics::{StaticMemory, StaticSource};
 
 use crate::env::{self, Lock};
 use crate::error::{Error, Result};
+use crate::interruption::yield_now;
 use crate::remote::wait_for_latch;
-use crate::sched::WaitReason;
 use crate::sched::outside::Latch;
+use crate::sched::{WaitReason, scheduler};
 use crate::stack::Stack;
 use core::cell::Cell;
 use core::ptr;
@@ -203,24 +204,32 @@ impl StackPool {
     /// Takes a slot, waiting for one if need be.
     #[inline]
     pub(crate) fn wait_for_slot(&'static self) -> Result<&'static Slot> {
-        /// On its way out, a waiter passes on the wake: several slots may have come with one.
-        struct Waiting(&'static PoolState);
+        /// Several slots may have come with one wake, so a waiter passes it on as it leaves. It
+        /// does so by giving a slot: one who is woken for nothing would lose its place in line.
+        struct Waiting(&'static StackPool);
         impl Drop for Waiting {
             fn drop(&mut self) {
-                if self.0.waiting.fetch_sub(1, SeqCst) > 1 {
-                    self.0.freed.raise();
+                if self.0.state.waiting.fetch_sub(1, SeqCst) > 1
+                    && let Ok(slot) = self.0.take_own()
+                {
+                    // SAFETY: it has just been taken.
+                    unsafe { slot.release() };
                 }
             }
         }
 
         let pool = host::stand_in(self);
+        if pool.state.waiting.load(Relaxed) != 0 && scheduler().try_task().is_some() {
+            // A free slot is for the waiter that it woke.
+            yield_now();
+        }
         let mut waiting = None;
         loop {
             match pool.take_own() {
                 Err(Error::NoStack) if waiting.is_none() => {
                     // Counted in before the next look, so that a slot given after it raises.
                     pool.state.waiting.fetch_add(1, SeqCst);
-                    waiting = Some(Waiting(pool.state));
+                    waiting = Some(Waiting(pool));
                 }
                 Err(Error::NoStack) => wait_for_latch(&pool.state.freed, WaitReason::Stack)?,
                 outcome => return outcome,
