@@ -27,23 +27,25 @@ impl Instant {
 /// Waits for at least `duration`. For zero, it is a [`checkpoint`].
 #[inline]
 pub fn sleep(duration: Duration) -> Result<()> {
-    let now = scheduler().now_in(scheduler().task());
-    wait_until(now + duration, now)
+    if duration.is_zero() {
+        return checkpoint();
+    }
+    wait_until(scheduler().now_in(scheduler().task()) + duration)
 }
 
 /// Waits until `deadline`. Tasks with the same deadline wake in the order that they went to sleep.
 /// If it has passed, this is a [`checkpoint`].
 #[inline]
 pub fn sleep_until(deadline: Instant) -> Result<()> {
-    wait_until(deadline, scheduler().now_in(scheduler().task()))
+    if deadline <= scheduler().now_in(scheduler().task()) {
+        return checkpoint();
+    }
+    wait_until(deadline)
 }
 
 /// The caller has shown that it is a task.
 #[inline]
-fn wait_until(deadline: Instant, now: Instant) -> Result<()> {
-    if deadline <= now {
-        return checkpoint();
-    }
+fn wait_until(deadline: Instant) -> Result<()> {
     let scheduler = scheduler();
     let task = scheduler.current();
     let timer = Waiter::new(task, Some(WaitReason::Sleep));

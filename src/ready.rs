@@ -4,7 +4,7 @@
 //! ring and stands for the ring's head; that ring is *open*. A yield is then one step along it.
 //! For anything else the scheduler closes the ring, and opens the one that is to run.
 
-use crate::hint::FAST;
+use crate::hint::{FAST, Usage};
 use crate::list::{Linked, List};
 use core::cell::Cell;
 
@@ -37,6 +37,7 @@ pub enum WakePolicy {
 
 const JUMP_LIMIT: u8 = 32;
 const RINGS: usize = 8;
+static JUMPING: Usage = Usage::new();
 
 pub trait Runnable: Linked {
     fn priority(&self) -> Priority;
@@ -87,9 +88,17 @@ impl<T: Runnable> ReadyQueue<T> {
 
     #[inline]
     pub fn set_policy(&self, policy: WakePolicy) {
+        if policy == WakePolicy::First {
+            JUMPING.note();
+        }
         self.policy.set(policy);
+        self.update_direct();
+    }
+
+    #[inline(always)]
+    fn update_direct(&self) {
         if FAST {
-            let direct = self.open.get().filter(|_| policy == WakePolicy::Back);
+            let direct = self.open.get().filter(|_| self.policy.get() == WakePolicy::Back);
             self.direct.set(direct.map_or(0, |priority| priority as u16));
             self.ceiling.set(direct.map_or(0, |priority| (2 << ring_of(priority)) - 1));
         }
@@ -121,7 +130,7 @@ impl<T: Runnable> ReadyQueue<T> {
     #[inline]
     pub unsafe fn push(&self, task: &T, woken: bool, running: &T) -> bool {
         let priority = Some(task.priority());
-        let first = woken && self.policy.get() == WakePolicy::First;
+        let first = JUMPING.is_possible() && woken && self.policy.get() == WakePolicy::First;
         // SAFETY: the task is in no ring, and `running` is in the open one.
         unsafe {
             if priority == self.open.get() && !first {
@@ -137,7 +146,9 @@ impl<T: Runnable> ReadyQueue<T> {
     #[inline]
     pub unsafe fn close(&self, priority: Priority, head: Option<&T>) {
         self.open.set(None);
-        self.direct.set(0);
+        if FAST {
+            self.direct.set(0);
+        }
         // SAFETY: `head` is in that ring.
         unsafe { self.rings[ring_of(priority)].set_first(head) };
         self.update_bit(ring_of(priority));
@@ -147,7 +158,7 @@ impl<T: Runnable> ReadyQueue<T> {
     #[inline]
     pub unsafe fn open_at(&self, task: &T) {
         self.open.set(Some(task.priority()));
-        self.set_policy(self.policy.get());
+        self.update_direct();
     }
 
     /// The task to run next, at the head of its ring, and whether it got there by jumping the line.
@@ -156,6 +167,9 @@ impl<T: Runnable> ReadyQueue<T> {
     pub unsafe fn next<'a>(&self) -> Option<(&'a T, bool)> {
         let ring = self.occupied.get().checked_ilog2()? as usize % RINGS;
         let line = self.rings[ring & !1].first();
+        if !JUMPING.is_possible() {
+            return Some((line?, false));
+        }
         if ring.is_multiple_of(2) || (self.jumps.get() == JUMP_LIMIT && line.is_some()) {
             self.jumps.set(0);
             return Some((line?, ring % 2 == 1));

@@ -24,7 +24,7 @@ const WORD: usize = usize::BITS as usize;
 #[cfg(target_pointer_width = "64")]
 pub type NativeWheel<T> = Wheel<T, 6, 512, 8>;
 #[cfg(not(target_pointer_width = "64"))]
-pub type NativeWheel<T> = Wheel<T, 3, 8, 1>;
+pub type NativeWheel<T> = Wheel<T, 3, 8, 0>;
 
 /// How many timers of a slot are read to find the earliest, before settling for the slot's start.
 const SCAN_LIMIT: usize = 8;
@@ -34,6 +34,7 @@ pub struct Wheel<T, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usiz
     /// Not after the clock, and before every deadline.
     base: Cell<u64>,
     /// A bit for each slot that may hold a timer. A cancelled timer leaves its bit behind.
+    /// A small wheel has no words of these.
     occupied: [Cell<usize>; WORDS],
     slots: [List<T>; SLOTS],
 }
@@ -43,7 +44,7 @@ impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
 {
     /// A level has no slot for digit zero: a later deadline has a greater digit. In a small wheel
     /// a level's digits share one slot, which is sorted again at each of them.
-    const LEVEL_SLOTS: usize = if WORDS == 1 { 1 } else { (1 << DIGIT_BITS) - 1 };
+    const LEVEL_SLOTS: usize = if WORDS == 0 { 1 } else { (1 << DIGIT_BITS) - 1 };
     /// The slot for all that is beyond the last level.
     const BEYOND: usize = (SLOTS - 1) / Self::LEVEL_SLOTS * Self::LEVEL_SLOTS;
 
@@ -117,14 +118,18 @@ impl<T: Timer, const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
             _ => (deadline >> (level * DIGIT_BITS)) as usize & Self::LEVEL_SLOTS,
         };
         let slot = (level as usize * Self::LEVEL_SLOTS + digit - 1).min(Self::BEYOND);
-        let word = &self.occupied[slot / WORD];
-        word.set(word.get() | 1 << (slot % WORD));
+        if let Some(word) = self.occupied.get(slot / WORD) {
+            word.set(word.get() | 1 << (slot % WORD));
+        }
         timer.moved_to(&self.slots[slot]);
         // SAFETY: the timer is armed, and has just left its list.
         unsafe { self.slots[slot].push_back(timer) };
     }
 
     fn first_slot(&self) -> Option<usize> {
+        if WORDS == 0 {
+            return self.slots.iter().position(|timers| !timers.is_empty());
+        }
         for (index, word) in self.occupied.iter().enumerate() {
             while word.get() != 0 {
                 let slot = index * WORD + word.get().trailing_zeros() as usize;

@@ -67,7 +67,7 @@ impl Attention {
     }
 
     /// Lowers it, before its causes are looked at. Returns whether to read the clock.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn lower(&self) -> bool {
         self.calm.store(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);

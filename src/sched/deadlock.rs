@@ -22,15 +22,24 @@ impl Scheduler {
     pub fn break_deadlock(&self) {
         // SAFETY: no task runs meanwhile.
         let tasks = || unsafe { self.tasks() };
-        report!("cokern: deadlock, no task can run again");
-        for task in tasks() {
-            if let Some(reason) = reason_of(task) {
-                report!("  task {} {:?} waits for {}", task.id.get(), task.name.get(), reason);
+        if cfg!(any(feature = "std", feature = "defmt")) {
+            report!("cokern: deadlock, no task can run again");
+            for task in tasks() {
+                if let Some(reason) = reason_of(task) {
+                    report!("  task {} {:?} waits for {}", task.id.get(), task.name.get(), reason);
+                }
             }
         }
-        let only_joins = tasks().all(waits_for_tasks);
-        for task in tasks().filter(|task| only_joins || !waits_for_tasks(task)) {
-            self.interrupt(task, Error::Deadlock);
+        let mut spares_joins = true;
+        loop {
+            for task in tasks() {
+                if !(spares_joins && waits_for_tasks(task)) {
+                    self.interrupt(task, Error::Deadlock);
+                }
+            }
+            if !(core::mem::take(&mut spares_joins) && self.ready.is_empty()) {
+                return;
+            }
         }
     }
 }

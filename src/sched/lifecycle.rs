@@ -6,6 +6,7 @@ use super::task::{Task, TaskId};
 use super::wait::WaitReason;
 use crate::arch::{self, Context};
 use crate::env::{self, Lock};
+use crate::hint::FAST;
 use crate::list::Linked;
 use crate::port_trait::Port;
 use crate::ready::{Priority, WakePolicy};
@@ -158,7 +159,7 @@ impl Scheduler {
                 return next;
             }
             self.on_kernel_stack(move || {
-                let next = head.filter(|_| calm);
+                let next = if FAST && calm { head } else { None };
                 self.set_current(next.or(self.roster.first()).unwrap_unchecked());
                 if next.is_none() {
                     self.ready.close(task.priority.get(), head);
@@ -166,13 +167,13 @@ impl Scheduler {
                 if let Some(release) = release {
                     release();
                 }
-                self.leave(next.unwrap_or_else(|| self.choose()))
+                self.leave(if let Some(next) = next { next } else { self.choose() })
             })
         }
     }
 
     /// Leaves a stack for good.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub unsafe fn leave(&self, next: &Task) -> ! {
         self.trace_run(next);
         self.set_current(next);

@@ -94,7 +94,7 @@ impl Scheduler {
     }
 
     /// The calling task, if the caller is one, and so may use the scheduler.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn try_task(&self) -> Option<&'static Task> {
         if arch::blocking_forbidden() != 0 || !self.ready.is_open() {
             return None;
@@ -104,9 +104,10 @@ impl Scheduler {
     }
 
     /// The calling task. Panics if the caller is not one.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn task(&self) -> &'static Task {
-        self.try_task().unwrap_or_else(|| self.refuse())
+        let Some(task) = self.try_task() else { self.refuse() };
+        task
     }
 
     #[cold]

@@ -5,12 +5,16 @@
 use super::task::{Task, flags};
 use super::wait::Waiter;
 use crate::error::{Error, Result};
+use crate::hint::Usage;
 use crate::stack::Stack;
 use crate::time::Instant;
 use crate::wheel::Timer;
 use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
+
+/// Noted by whatever can fail a task's waits: a deadline, a cancellation or a scope.
+pub(super) static INTERRUPTIONS: Usage = Usage::new();
 
 #[derive(Clone, Copy)]
 pub enum RegionKind<'a> {
@@ -94,7 +98,8 @@ impl Task {
     /// Fails if an interruption is in force, which the caller must then deliver.
     #[inline(always)]
     pub fn check_interruption(&self) -> Result<()> {
-        if self.flags.get() == 0 { Ok(()) } else { self.find_interruption() }
+        let is_flagged = INTERRUPTIONS.is_possible() && self.flags.get() != 0;
+        if is_flagged { self.find_interruption() } else { Ok(()) }
     }
 
     /// A cancellation counts for more than a deadline, since it outlasts the `timeout`.
@@ -126,6 +131,7 @@ impl Task {
 
     /// Notes whether any region has tripped: call it when one does, and when one that had has closed.
     pub fn review_scopes(&self) {
+        INTERRUPTIONS.note();
         let has_tripped = |region| match region {
             RegionKind::Deadline(timer) => !timer.is_linked(),
             RegionKind::Scope { failed } => failed.get(),

@@ -40,6 +40,24 @@ pub(super) mod flags {
     pub const SAW_CANCELLATION: u8 = 4;
 }
 
+/// When a task began. It asks for no wide alignment, which would pad each slot on an MCU.
+pub struct Birth(Cell<Packed>);
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Packed(Instant);
+
+impl Birth {
+    pub fn get(&self) -> Instant {
+        self.0.get().0
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&self, time: Instant) {
+        self.0.set(Packed(time));
+    }
+}
+
 /// A control block. It is never freed, only reused, so a stale reference is safe to follow; but
 /// only `home` and `waker` may be read before `home` has shown that the task is this scheduler's.
 #[repr(C)]
@@ -64,7 +82,7 @@ pub struct Task {
     roster: Links<Task>,
     pub id: Cell<TaskId>,
     pub name: Cell<&'static str>,
-    pub birth: Cell<Instant>,
+    pub birth: Birth,
     pub(super) turns: Turns,
 }
 
@@ -72,6 +90,7 @@ pub struct Task {
 const _: () = assert!(size_of::<Task>() <= 56);
 
 impl Task {
+    #[inline(always)]
     pub const fn new() -> Self {
         Self {
             context: Context::new(),
@@ -88,7 +107,8 @@ impl Task {
             roster: Links::new(),
             id: Cell::new(TaskId(0)),
             name: Cell::new(""),
-            birth: Cell::new(Instant::ZERO),
+            // Not zero: a long run of zeros would bring `memset` into the smallest firmware.
+            birth: Birth(Cell::new(Packed(Instant::MAX))),
             turns: Turns::new(),
         }
     }

@@ -1,7 +1,7 @@
 //! Timers and deadlines, and the port's alarm that serves them.
 
 use super::Scheduler;
-use super::region::RegionKind;
+use super::region::{INTERRUPTIONS, RegionKind};
 use super::task::flags;
 use super::wait::{WaitReason, Waiter};
 use crate::hint::unlikely;
@@ -46,6 +46,7 @@ impl Scheduler {
             }
         }
 
+        INTERRUPTIONS.note();
         let task = self.task();
         let deadline = self.now_in(task) + limit;
         let timer = Waiter::new(Some(task), None);
@@ -79,10 +80,11 @@ impl Scheduler {
     #[inline(never)]
     pub(super) fn expire_timers(&self, now: Instant) -> bool {
         let next = self.wheel.expire(now, |timer| {
-            match timer.reason() {
+            if INTERRUPTIONS.is_possible() && timer.reason().is_none() {
+                self.trip(timer);
+            } else {
                 // SAFETY: the wheel has just unlinked the record.
-                Some(_) => unsafe { self.grant(timer) },
-                None => self.trip(timer),
+                unsafe { self.grant(timer) };
             }
         });
         self.set_alarm(next.unwrap_or(Instant::MAX));

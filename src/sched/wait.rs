@@ -4,6 +4,7 @@
 //! for, and parks. The first source to fire wins, and the other records are unlinked at once, so
 //! a record that a source finds always belongs to a task that is still waiting.
 
+use super::region::INTERRUPTIONS;
 use super::task::{Task, flags};
 use super::{Scheduler, outside};
 use crate::error::{Error, Result};
@@ -86,12 +87,12 @@ pub struct Waiter {
     /// The next record of the same wait, in a circle; null if it is the only one.
     sibling: Cell<*const Waiter>,
     links: Links<Waiter>,
-    /// The list that it is in. Of the records of a finished wait, only the winner keeps this.
-    list: Cell<Option<NonNull<List<Waiter>>>>,
     /// `None` for the timer of a `timeout`.
     reason: Option<WaitReason>,
     /// In the first record of a wait: why that ended, if not by a grant.
     interruption: Cell<Option<Error>>,
+    /// The list that it is in. Of the records of a finished wait, only the winner keeps this.
+    list: Cell<Option<NonNull<List<Waiter>>>>,
     pub(super) payload: Cell<Payload>,
 }
 
@@ -370,6 +371,7 @@ impl Scheduler {
 
     /// Makes the waits of a live task fail from now on.
     pub fn cancel(&self, task: &Task) {
+        INTERRUPTIONS.note();
         task.set_flag(flags::CANCELLED, true);
         self.deliver_cancellation(task);
     }

@@ -90,5 +90,5 @@ fn the_wide_wheel_fires_as_a_sorted_list_would() {
 
 #[test]
 fn the_narrow_wheel_fires_as_a_sorted_list_would() {
-    (0..300).for_each(check::<3, 8, 1>);
+    (0..300).for_each(check::<3, 8, 0>);
 }

@@ -7,11 +7,14 @@ use super::task::Task;
 use super::wait::Waiter;
 use super::{Scheduler, scheduler};
 use crate::env::Lock;
+use crate::hint::Usage;
 use crate::time::Instant;
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering;
 use portable_atomic::AtomicBool;
+
+static LISTENING: Usage = Usage::new();
 
 /// A flag that any context may raise, and that one waiting task takes.
 pub struct Latch(AtomicBool);
@@ -45,6 +48,7 @@ impl Listener {
     /// the record and then call `leave`. A raise since then has raised attention, so it is seen.
     #[inline(always)]
     pub unsafe fn listen(&self, latch: &Latch, waiter: &Waiter) {
+        LISTENING.note();
         waiter.set_payload(latch);
         // SAFETY: as the caller promises.
         unsafe { scheduler().remote_waits.insert(waiter) };
@@ -142,7 +146,7 @@ impl Scheduler {
     #[inline(always)]
     pub(super) fn deliver_remote_wakes(&self) {
         let records = self.remote_waits.records();
-        let mut next = records.first();
+        let mut next = if LISTENING.is_possible() { records.first() } else { None };
         while let Some(waiter) = next {
             // SAFETY: each record here was linked by `listen`, and its wait borrows the latch.
             // A wake may unlink other records too, so the walk starts again after it.
