@@ -67,9 +67,13 @@ impl Record {
 }
 
 /// Waits until one of `events` has taken effect, and returns its index.
+///
+/// Safe code can call this. The borrows are unique so that no record is ever linked twice.
 #[doc(hidden)]
 #[inline(always)]
-pub fn wait_for_first<const N: usize>(events: [&dyn Source; N]) -> Result<usize> {
+pub fn wait_for_first<const N: usize>(events: [&mut dyn Source; N]) -> Result<usize> {
+    // SAFETY: a unique reference is also a shared one. Unlike `map`, this is always inlined.
+    let events = unsafe { core::ptr::from_ref(&events).cast::<[&dyn Source; N]>().read() };
     let scheduler = scheduler();
     scheduler.task();
     loop {
@@ -267,8 +271,8 @@ macro_rules! __select {
         $crate::__select!([$($named)* (event, $pattern, $event, $arm)] $($rest)*)
     };
     ([$(($name:ident, $pattern:pat, $event:expr, $arm:expr))+]) => {{
-        $(let $name = $event;)+
-        match $crate::__private::wait_for_first([$(&$name),+]) {
+        $(let mut $name = $event;)+
+        match $crate::__private::wait_for_first([$(&mut $name),+]) {
             ::core::result::Result::Err(error) => ::core::result::Result::Err(error),
             #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unit_arg)]
             ::core::result::Result::Ok(winner) => {

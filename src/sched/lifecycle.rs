@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use super::region::RegionKind;
-use super::task::{Task, TaskId};
+use super::task::{Task, TaskId, flags};
 use super::wait::WaitReason;
 use crate::arch::{self, Context};
 use crate::env::{self, Lock};
@@ -54,6 +54,7 @@ impl Scheduler {
         self.births.set(0);
         self.seed.set(0);
         self.turn.set(0);
+        self.birth_flags.set(0);
         self.wheel.reset(self.port().now());
         self.alarm.set(Instant::MAX);
         let first = self.open_outside();
@@ -99,7 +100,7 @@ impl Scheduler {
         task.name.set(name);
         task.priority.set(priority);
         task.own_priority.set(priority);
-        task.flags.set(0);
+        task.flags.set(self.birth_flags.get());
         task.loans.set(0);
         task.birth.set(self.birth_time());
         task.home.set(Some(self));
@@ -190,8 +191,11 @@ impl Scheduler {
         self.roster.first().is_some_and(|first| unsafe { self.roster.after(first) }.is_some())
     }
 
+    /// Cancels every task of this run, those that are still to be spawned too.
     pub fn cancel_all(&self) {
-        // SAFETY: a cancellation ends no task by itself.
-        unsafe { self.tasks() }.for_each(|task| self.cancel(task));
+        if self.birth_flags.replace(flags::CANCELLED) == 0 {
+            // SAFETY: a cancellation ends no task by itself.
+            unsafe { self.tasks() }.for_each(|task| self.cancel(task));
+        }
     }
 }

@@ -52,6 +52,8 @@ pub struct Scheduler {
     births: Cell<usize>,
     /// The state of the generator behind `random`.
     seed: Cell<u32>,
+    /// The flags that a new task starts with.
+    birth_flags: Cell<u8>,
     /// What the port's alarm is set for: not after any armed timer.
     alarm: Cell<Instant>,
     wheel: NativeWheel<Waiter>,
@@ -74,6 +76,7 @@ impl Scheduler {
             births: Cell::new(0),
             seed: Cell::new(0),
             turn: Cell::new(0),
+            birth_flags: Cell::new(0),
             alarm: Cell::new(Instant::ZERO),
             wheel: NativeWheel::new(),
             outside: outside::Outside::new(),

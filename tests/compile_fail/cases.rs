@@ -77,3 +77,8 @@ fn a_coroutines_input_is_invariant<'a, 'b>(
 ) -> Coroutine<'b, &'a u8, (), ()> {
     long //~ lifetime
 }
+
+fn an_event_cannot_be_waited_for_twice_over(semaphore: &Semaphore) {
+    let mut event = semaphore.on_acquire();
+    __private::wait_for_first([&mut event, &mut event]); //~ E0499
+}
