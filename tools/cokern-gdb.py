@@ -9,6 +9,7 @@ import re
 
 import gdb
 import gdb.unwinder
+from gdb.FrameDecorator import FrameDecorator
 
 LOW = ["r4", "r5", "r6", "r7"]
 HIGH = ["r8", "r9", "r10", "r11"]
@@ -236,6 +237,36 @@ DETOUR = Detour()
 gdb.unwinder.register_unwinder(None, DETOUR, replace=True)
 
 
+class WithoutGenerics(FrameDecorator):
+    def function(self):
+        name = super().function()
+        if not isinstance(name, str) or self.inferior_frame().language() != "rust":
+            return name
+        count = 1
+        while count:
+            name, count = re.subn(r"(?<=[\w}])<(?:->|[^<>])*(?<!-)>", "", name)
+        return name
+
+
+class Brief:
+    """A frame filter that leaves out what only catches panics or calls closures."""
+
+    PLUMBING = re.compile(
+        r"__rust_try|core::ops::function::|core::panic::unwind_safe::|std::panic(king)?::catch_unwind"
+        r"|cokern::env::(panics::)?catch|cokern::(scope|spawn)::[^<]*\{closure#"
+    )
+    name, priority, enabled, innermost_level = "cokern", 100, False, 0
+
+    def filter(self, frames):
+        for frame in frames:
+            plain = frame.inferior_frame()
+            if plain.level() >= self.innermost_level and not self.PLUMBING.match(plain.name() or ""):
+                yield WithoutGenerics(frame)
+
+
+BRIEF = gdb.frame_filters["cokern"] = Brief()
+
+
 def for_each_stack(which, action):
     for task in choose(which):
         print("\nTask %d %s on thread %d, %s" % (task.id, quoted(task.name), task.thread.num, task.state))
@@ -291,7 +322,8 @@ DEPTH is the bytes of a parked task's stack that are in use now."""
 class Backtrace(gdb.Command):
     """Print a task's backtrace, whether it is running or parked.
 Usage: cokern bt [ID | NAME | all] [OPTION]...
-The options are those of `backtrace`, such as -full."""
+The options are those of `backtrace`, such as -full. Frames that only catch panics or call
+closures are left out, unless you give -no-filters."""
 
     def __init__(self):
         super().__init__("cokern bt", gdb.COMMAND_STACK)
@@ -303,7 +335,11 @@ The options are those of `backtrace`, such as -full."""
 
         def show(innermost):
             count = sum(1 for _ in frames_from(innermost))
-            gdb.execute("backtrace %s -- -%d" % (options, count))
+            BRIEF.enabled, BRIEF.innermost_level = True, innermost.level()
+            try:
+                gdb.execute("backtrace %s -- -%d" % (options, count))
+            finally:
+                BRIEF.enabled = False
 
         for_each_stack(which, show)
 
@@ -311,7 +347,7 @@ The options are those of `backtrace`, such as -full."""
 class Apply(gdb.Command):
     """Run a command with a task's frames in view, numbered as `cokern bt` shows them.
 Usage: cokern apply ID|NAME|all COMMAND
-For example: cokern apply 3 frame apply level 7 info locals"""
+For example: cokern apply 3 frame apply level 8 info locals"""
 
     def __init__(self):
         super().__init__("cokern apply", gdb.COMMAND_STACK)

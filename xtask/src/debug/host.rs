@@ -57,7 +57,7 @@ pub fn gdb_shows_parked_tasks_live_and_in_a_core_file(sh: &Shell) -> Result<()> 
             output.has_task_backtrace("Task 1 \"sensor\"", &["debugging::sense", "task_entry"])?;
             output.has_task_backtrace("Task 2 \"filter\"", &["::go_wrong", "debugging::filter"])?;
             output.has_task_backtrace("Task 3 \"logger\"", &["debugging::log", "task_entry"])?;
-            output.has(&["Stack level", "There is no task \"9\""])?;
+            output.lacks(&["catch_unwind"])?.has(&["Stack level", "There is no task \"9\""])?;
         }
     }
     Ok(())
