@@ -89,18 +89,22 @@ pub fn abandon_stack() {
     }
 }
 
-#[inline(always)]
-pub unsafe fn switch(from: &Context, to: &Context) {
-    // SAFETY: as the caller promises.
-    unsafe {
-        match SANITIZER.start_switch {
-            None => cpu::switch(&from.registers, &to.registers),
-            Some(_) => switch_aloud(from, to),
+macro_rules! switches {
+    ($($name:ident),+) => {$(
+        #[inline(always)]
+        pub unsafe fn $name(from: &Context, to: &Context) {
+            // SAFETY: as the caller promises.
+            unsafe {
+                match SANITIZER.start_switch {
+                    None => cpu::$name(&from.registers, &to.registers),
+                    Some(_) => switch_aloud(from, to),
+                }
+            }
         }
-    }
+    )+};
 }
 
-pub use {switch as resume, switch as suspend};
+switches!(switch, resume, suspend);
 
 #[cold]
 #[inline(never)]
