@@ -25,22 +25,24 @@ static POLL_BY: TaskLocal<Cell<Instant>> = TaskLocal::new();
 /// ```
 #[inline]
 pub fn block_on<F: IntoFuture>(future: F) -> Result<F::Output> {
+    // This comes first: in a `Coroutine` it may suspend, and go on in another task.
+    let mut future = pin!(future.into_future());
     let latch = &scheduler().task().waker;
     // SAFETY: a latch is `Sync`, and this one is in a control block, which is never freed.
     let waker = unsafe { Waker::new(ptr::from_ref(latch).cast(), &VTABLE) };
-    let mut future = pin!(future.into_future());
     // Whatever raised it before the first poll was about another future.
-    latch.try_take();
+    let mut took_a_wake = latch.try_take();
     let outcome = POLL_BY.set(Cell::new(Instant::MAX), || {
         loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(output) => return Ok(output),
-                Poll::Pending => wait_for_wake(latch)?,
+                Poll::Pending => took_a_wake = true,
             }
+            wait_for_wake(latch)?;
         }
     });
-    // Inside another's poll, this may have taken the wake that was meant for that one.
-    if POLL_BY.with(|outer| outer.is_some()) {
+    // Inside another's poll, that wake may have been meant for that one.
+    if took_a_wake && POLL_BY.with(|outer| outer.is_some()) {
         latch.raise();
     }
     outcome

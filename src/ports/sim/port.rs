@@ -191,7 +191,6 @@ unsafe impl Port for Simulation {
         self.run_handlers();
         match self.stage.get() {
             Stage::Running => {}
-            // Again each time, for the tasks that were spawned since.
             Stage::Cancelling => scheduler().cancel_all(),
             // SAFETY: no task runs meanwhile.
             Stage::Evicting => unsafe { scheduler().tasks() }
