@@ -72,7 +72,8 @@ impl<'fd> Watch<'fd> {
     /// Calls `operation`, which must not block, until it fails with neither `WouldBlock` nor
     /// `Interrupted`. In between it waits, and a call that is known to be futile is not made.
     ///
-    /// `patience` is asked if there is to be a wait: past that long, the result is `WouldBlock`.
+    /// `patience`, which must not block either, is asked if there is to be a wait: past that
+    /// long, the result is `WouldBlock`.
     /// Every few calls begin with a [`checkpoint`], so that a busy descriptor starves no task.
     /// If the call is interrupted, `operation` has not succeeded.
     #[inline(always)]
@@ -99,8 +100,14 @@ impl<'fd> Watch<'fd> {
         // A write is rarely futile, so it is not worth the look.
         let known = if interest == Interest::Read { self.find() } else { None };
         let outcome = match known {
-            Some((reactor, entry)) if !entry.may_be_ready(interest) => {
+            Some((_, entry)) if !entry.may_be_ready(interest) => {
                 let deadline = deadline_of(patience());
+                // `patience` is user code: in a `Coroutine`, it may have outlasted that reactor.
+                let Some((reactor, entry)) =
+                    self.find().filter(|(_, entry)| !entry.may_be_ready(interest))
+                else {
+                    return self.persist(interest, Errno::INTR.into(), deadline, operation);
+                };
                 match park(reactor, &[(entry, interest)], &[record()], deadline) {
                     Ok(true) => operation().map_err(|error| (error, deadline)),
                     failure => return last_try(entry, failure, operation),

@@ -77,14 +77,20 @@ impl Linux {
         Ok(port)
     }
 
+    /// Returns the time up to which timers are due, which was `due` a moment ago.
     #[inline(never)]
-    fn turn_if_due(&self, now: Instant) {
+    fn turn_if_due(&self, mut due: Instant) -> Instant {
         match self.next_turn.get() {
-            Some(next) if now < next => return,
-            Some(_) => self.reactor.turn(false),
+            Some(next) if due < next => return due,
+            Some(_) => {
+                self.reactor.turn(false);
+                // That may have taken the timer's one event, and no later sleep would see it.
+                due = self.now() - ROUNDING;
+            }
             None => {}
         }
-        self.next_turn.set(Some(now + EPOLL_INTERVAL));
+        self.next_turn.set(Some(due + EPOLL_INTERVAL));
+        due
     }
 
     fn set_timer(&self, deadline: Instant) {
@@ -119,12 +125,12 @@ unsafe impl Port for Linux {
     }
 
     fn poll(&self) -> Instant {
-        let due = self.now() - ROUNDING;
+        let mut due = self.now() - ROUNDING;
+        if self.reactor.has_waits() {
+            due = self.turn_if_due(due);
+        }
         if due >= self.timer_deadline.get() {
             self.timer_deadline.set(Instant::MAX);
-        }
-        if self.reactor.has_waits() {
-            self.turn_if_due(due);
         }
         due
     }
