@@ -56,7 +56,7 @@ unsafe impl Source for Readiness<'_> {
         // SAFETY: as the caller promises.
         unsafe {
             match reactor::current().and_then(|reactor| reactor.entry(number)) {
-                Some(entry) => entry.line_for(self.interest).enlist(waiter, &()),
+                Some(entry) => entry.enlist(self.interest, waiter),
                 None => {
                     waiter.set_deadline(scheduler().now() + RETRY_INTERVAL);
                     scheduler().arm(waiter);

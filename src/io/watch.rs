@@ -259,7 +259,7 @@ fn park(
     // SAFETY: the records are new and stay borrowed, and `park` unlinks them.
     let outcome = unsafe {
         for ((entry, interest), record) in waits.iter().zip(records) {
-            entry.line_for(*interest).enlist(record, &());
+            entry.enlist(*interest, record);
         }
         records[1..].iter().for_each(|record| records[0].add_sibling(record));
         if deadline != Instant::MAX {
@@ -270,6 +270,7 @@ fn park(
         }
         scheduler.park(&records[0], scheduler.current())
     };
+    waits[0].0.fetch_successor();
     reactor.count_wait(-1);
     if closings() != closings_before {
         return Err(Errno::BADF.into());

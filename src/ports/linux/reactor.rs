@@ -5,7 +5,8 @@
 //!
 //! System calls go through rustix and not libc, so they never meet an interposed function.
 
-use crate::sched::WaitQueue;
+use super::cache::Whereabouts;
+use crate::sched::{WaitQueue, Waiter};
 use core::cell::{Cell, RefCell, UnsafeCell};
 use core::ptr;
 use rustix::buffer::spare_capacity;
@@ -53,6 +54,10 @@ pub struct Entry {
     /// What epoll has reported, less what was used up since.
     seen: Cell<EventFlags>,
     unheeded: Cell<u8>,
+    /// The address of the latest wait's record.
+    record: Cell<usize>,
+    /// Whose event came after this one's.
+    successor: Cell<Whereabouts>,
     /// By interest.
     lines: [WaitQueue; 2],
 }
@@ -65,6 +70,8 @@ impl Entry {
             closings: Cell::new(0),
             seen: Cell::new(EventFlags::empty()),
             unheeded: Cell::new(0),
+            record: Cell::new(0),
+            successor: Cell::default(),
             lines: [WaitQueue::new(), WaitQueue::new()],
         }
     }
@@ -86,12 +93,20 @@ impl Entry {
         self.seen.set(self.seen.get() - EventFlags::IN);
     }
 
-    /// Notes that the descriptor is not ready, and returns the line to wait in.
+    /// For a task that this has woken: the next task's memory arrives during its system calls.
     #[inline(always)]
-    pub fn line_for(&self, interest: Interest) -> &WaitQueue {
+    pub fn fetch_successor(&self) {
+        self.successor.get().fetch_all();
+    }
+
+    /// Notes that the descriptor is not ready, and links `record`, as `WaitQueue::enlist` does.
+    #[inline(always)]
+    pub unsafe fn enlist(&self, interest: Interest, record: &Waiter) {
         self.seen.set(self.seen.get() - interest.flags());
         self.unheeded.set(0);
-        &self.lines[interest as usize]
+        self.record.set(ptr::from_ref(record).addr());
+        // SAFETY: as the caller promises.
+        unsafe { self.lines[interest as usize].enlist(record, &()) };
     }
 
     fn set_key(&self, key: u64) {
@@ -221,6 +236,16 @@ impl Reactor {
         // A signal only ends the sleep early.
         let _ =
             epoll::wait(&self.epoll, spare_capacity(&mut events), (!may_sleep).then_some(&no_time));
+        // In a loop this short, the cache misses overlap.
+        let mut successor = Whereabouts::default();
+        for entry in
+            events.iter().rev().filter_map(|&Event { data, .. }| self.entry(data.u64() as RawFd))
+        {
+            entry.successor.set(successor);
+            successor =
+                Whereabouts { record: entry.record.get(), entry: ptr::from_ref(entry).addr() };
+            successor.fetch_record();
+        }
         for &Event { flags, data, .. } in events.iter() {
             let (number, generation) = (data.u64() as RawFd, (data.u64() >> 32) as u32);
             match self.entry(number) {
