@@ -60,6 +60,7 @@ fn wait_until(deadline: Instant) -> Result<()> {
 /// Ticks at a fixed period, without drift: each tick is due a whole number of periods after the
 /// start, however late the one before it was taken.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Ticker {
     /// When the next tick is due, kept in nanoseconds so that any period stays exact.
     next: Duration,
