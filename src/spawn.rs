@@ -38,7 +38,7 @@ impl StackPool {
     /// Takes a stack for a task, or fails with `NoStack`.
     #[inline(always)]
     pub fn try_reserve(&'static self) -> Result<Builder> {
-        self.take().map(Builder::new)
+        Ok(Builder::new(self.take()?))
     }
 }
 

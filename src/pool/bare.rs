@@ -1,31 +1,26 @@
 //! Without `std` there are no simulations, so each pool serves for itself.
 
 use super::{Slot, StackPool};
-use core::ptr;
-use core::sync::atomic::Ordering::SeqCst;
-use portable_atomic::AtomicPtr;
 
-/// The slot given back last.
-pub struct Spares(AtomicPtr<Slot>);
+/// There are none: a critical section is all that the source costs.
+pub struct Spares;
 
 pub type SpareLink = ();
 
 impl Spares {
     pub const fn new() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()))
+        Self
     }
 
     #[inline(always)]
     pub fn take(&self) -> Option<&'static Slot> {
-        // SAFETY: slots are never freed.
-        unsafe { self.0.swap(ptr::null_mut(), SeqCst).as_ref() }
+        None
     }
 
-    /// Returns the slot that it displaces.
+    /// Returns the slot that it has no room for.
     #[inline(always)]
     pub fn give(&self, slot: &'static Slot) -> Option<&'static Slot> {
-        // SAFETY: slots are never freed.
-        unsafe { self.0.swap(ptr::from_ref(slot).cast_mut(), SeqCst).as_ref() }
+        Some(slot)
     }
 }
 

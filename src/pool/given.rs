@@ -28,12 +28,16 @@ struct GivenSource {
 unsafe impl Sync for GivenSource {}
 
 impl Source for GivenSource {
-    unsafe fn create(&self, index: usize, slot: Slot) -> &'static Slot {
+    unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot {
         // SAFETY: there is room for the pool's count of slots, for ever.
         unsafe {
-            self.slots.add(index).write(slot);
+            self.slots.add(index).write(Slot::new(pool, index));
             &*self.slots.add(index)
         }
+    }
+
+    fn spacing(&self) -> usize {
+        size_of::<Slot>()
     }
 
     fn take(&self) -> Option<&'static Slot> {

@@ -28,7 +28,6 @@ use crate::remote::wait_for_latch;
 use crate::sched::outside::Latch;
 use crate::sched::{WaitReason, scheduler};
 use crate::stack::Stack;
-use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use portable_atomic::{AtomicPtr, AtomicUsize};
@@ -53,12 +52,15 @@ unsafe impl Sync for StackPool {}
 /// Where a pool's slots are, and which are free. It is called under the pool's lock.
 #[doc(hidden)]
 pub trait Source: Sync {
-    /// Gives slot number `index` its place for good, and takes it.
+    /// Makes slot number `index` in its place, and takes it.
     ///
     /// # Safety
     ///
     /// The index is below the pool's count, and has not been used.
-    unsafe fn create(&self, index: usize, slot: Slot) -> &'static Slot;
+    unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot;
+
+    /// The distance from each slot to the next, in bytes.
+    fn spacing(&self) -> usize;
 
     fn take(&self) -> Option<&'static Slot>;
 
@@ -76,10 +78,12 @@ pub struct PoolState {
     /// How many tasks are in `reserve`, and what wakes one of them.
     waiting: AtomicUsize,
     freed: Latch,
-    /// How many slots have been made.
-    made: Lock<Cell<usize>>,
-    /// Chains of the slots made and of the pools used, for reports. They only grow.
-    newest_slot: AtomicPtr<Slot>,
+    /// Held while the source is used.
+    lock: Lock<()>,
+    /// How many slots have been made, and where the first is.
+    made: AtomicUsize,
+    first_slot: AtomicPtr<Slot>,
+    /// The chain of the pools used, for reports. It only grows.
     older_pool: AtomicPtr<StackPool>,
     cleared: marks::Cleared,
 }
@@ -93,8 +97,9 @@ impl PoolState {
             spares: host::Spares::new(),
             waiting: AtomicUsize::new(0),
             freed: Latch::new(),
-            made: Lock::new(Cell::new(0)),
-            newest_slot: AtomicPtr::new(ptr::null_mut()),
+            lock: Lock::new(()),
+            made: AtomicUsize::new(0),
+            first_slot: AtomicPtr::new(ptr::null_mut()),
             older_pool: AtomicPtr::new(ptr::null_mut()),
             cleared: marks::Cleared::new(),
         }
@@ -140,9 +145,11 @@ impl StackPool {
 
     /// The slots that have been made, newest first. Any context may walk them.
     pub(crate) fn slots(&self) -> impl Iterator<Item = &'static Slot> {
-        // SAFETY: slots are never freed, and are complete before they are published.
-        let newest = unsafe { self.state.newest_slot.load(Acquire).as_ref() };
-        core::iter::successors(newest, |slot| slot.older)
+        let made = self.state.made.load(Acquire);
+        let (first, spacing) = (self.state.first_slot.load(Relaxed).addr(), self.source.spacing());
+        // SAFETY: slots are never freed, and are complete and exposed before they are counted.
+        let slot = move |index| unsafe { &*ptr::with_exposed_provenance(first + index * spacing) };
+        (0..made).rev().map(slot)
     }
 
     /// The pools that have been used. Any context may walk them.
@@ -172,12 +179,12 @@ impl StackPool {
     #[inline(never)]
     fn take_from_source(&'static self) -> Result<&'static Slot> {
         let state = self.state;
-        state.made.with(|made| {
+        state.lock.with(|()| {
             // The source cannot change under the lock, so if both are empty, all slots are in use.
             if let Some(slot) = self.source.take().or_else(|| state.spares.take()) {
                 return Ok(slot);
             }
-            let index = made.get();
+            let index = state.made.load(Relaxed);
             if index == self.count {
                 return Err(Error::NoStack);
             }
@@ -186,17 +193,18 @@ impl StackPool {
             let slot = unsafe {
                 env::install_guard(stack.guard())?;
                 watch::new_stack(stack);
-                self.source.create(index, Slot::new(self, stack, self.slots().next()))
+                self.source.create(self, index)
             };
-            made.set(index + 1);
-            state.newest_slot.store(slot.expose(), Release);
+            let address = slot.expose();
             if index == 0 {
+                state.first_slot.store(address, Relaxed);
                 static CHAIN: Lock<()> = Lock::new(());
                 CHAIN.with(|()| {
                     state.older_pool.store(NEWEST_POOL.load(Relaxed), Relaxed);
                     NEWEST_POOL.store(ptr::from_ref(self).cast_mut(), Release);
                 });
             }
+            state.made.store(index + 1, Release);
             Ok(slot)
         })
     }
@@ -253,6 +261,6 @@ impl StackPool {
     #[inline(never)]
     unsafe fn give_to_source(&self, slot: &'static Slot) {
         // SAFETY: as the caller promises.
-        self.state.made.with(|_| unsafe { self.source.give(slot) });
+        self.state.lock.with(|()| unsafe { self.source.give(slot) });
     }
 }

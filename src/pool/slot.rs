@@ -33,7 +33,6 @@ pub struct Slot {
     is_taken: AtomicBool,
     pub(crate) pool: &'static StackPool,
     top: *mut u8,
-    pub(super) older: Option<&'static Slot>,
     pub(super) next_spare: host::SpareLink,
     token: UnsafeCell<Token>,
 }
@@ -42,26 +41,22 @@ pub struct Slot {
 unsafe impl Send for Slot {}
 
 impl Slot {
-    #[inline]
-    pub(super) fn new(
-        pool: &'static StackPool,
-        stack: Stack,
-        older: Option<&'static Slot>,
-    ) -> Self {
+    /// Inlined, so that it is built in its place: a copy would bring in `memcpy`.
+    #[inline(always)]
+    pub(super) fn new(pool: &'static StackPool, index: usize) -> Self {
         Self {
             task: Task::new(),
             joiners: WaitQueue::new(),
             phase: Cell::new(Phase::Running),
             is_taken: AtomicBool::new(false),
             pool,
-            top: stack.top,
-            older,
+            top: Stack::in_pool(pool.memory, pool.size, index).top,
             next_spare: Default::default(),
             token: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
 
-    /// Lets `of` find the slot again.
+    /// Lets `of` and the pool find the slot again.
     pub(super) fn expose(&'static self) -> *mut Self {
         ptr::with_exposed_provenance_mut(ptr::from_ref(self).expose_provenance())
     }

@@ -1,6 +1,6 @@
 //! Pools in `.bss`, on heapless's `ObjectPool`.
 
-use super::{Slot, Source};
+use super::{Slot, Source, StackPool};
 use crate::arch::GUARD;
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
@@ -104,14 +104,19 @@ impl<P, const COUNT: usize> StaticSource<P, COUNT> {
 }
 
 impl<P: ObjectPool<Data = Slot>, const COUNT: usize> Source for StaticSource<P, COUNT> {
-    unsafe fn create(&self, index: usize, slot: Slot) -> &'static Slot {
+    unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot {
         // SAFETY: the source is a static, and the index is in range and new. Under the pool's
         // lock, nobody else can take the block that is added.
         unsafe {
             let cell = &*ptr::from_ref(self.blocks.get_unchecked(index));
-            P::manage(cell.try_uninit().unwrap_unchecked().write(ObjectBlock::new(slot)));
+            let place = cell.try_uninit().unwrap_unchecked();
+            P::manage(place.write(ObjectBlock::new(Slot::new(pool, index))));
             self.take().unwrap_unchecked()
         }
+    }
+
+    fn spacing(&self) -> usize {
+        size_of::<StaticCell<ObjectBlock<Slot>>>()
     }
 
     #[inline(never)]
