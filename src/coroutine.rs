@@ -17,6 +17,9 @@ use core::mem::MaybeUninit;
 ///
 /// Dropping one that is suspended resumes it with `Cancelled`, so that its destructors run.
 ///
+/// Do not suspend inside `LocalKey::with`: if the coroutine is kept in another thread-local, it
+/// can outlive the borrowed value when the thread ends, and nothing can detect that.
+///
 /// ```
 /// use cokern::{Coroutine, Result, Suspender};
 ///

@@ -6,8 +6,8 @@ use crate::error::{Error, Result};
 use core::cell::{Cell, RefCell};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use core::time::Duration;
 use core::{ptr, slice};
+use rustix::thread::{Timespec, nanosleep};
 use std::vec::Vec;
 
 /// A debug build on the host takes many times the stack that the same code does on an MCU.
@@ -60,7 +60,8 @@ impl Spares {
                 return head;
             }
             // Unlike a yield, this lets the holder run even if its thread has a lower priority.
-            std::thread::sleep(Duration::from_micros(1));
+            // It is not libc's sleep, which a hook may turn into a switch.
+            let _ = nanosleep(&Timespec { tv_sec: 0, tv_nsec: 1000 });
         }
     }
 
