@@ -1,0 +1,98 @@
+//! Seeded random programs over the whole kernel, each checked as it runs.
+//!
+//! `COKERN_FUZZ_SEEDS=7..8` picks the seeds. `COKERN_FUZZ_SECONDS=600` goes on from there for that
+//! long; add `--nocapture` to see how far it has come.
+
+mod actor;
+mod threads;
+mod waits;
+mod world;
+
+use actor::{Actor, Planned};
+use cokern::{Instant, sim};
+use std::cell::Cell;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::process::Command;
+use std::sync::Once;
+use std::time::Duration;
+use world::World;
+
+const BATCH: u64 = 5_000;
+
+thread_local! {
+    /// A failed assertion would stay in its task, so the hook counts them. `Planned` skips it.
+    static FAILURES: Cell<usize> = const { Cell::new(0) };
+}
+
+fn seeds() -> Range<u64> {
+    let text = std::env::var("COKERN_FUZZ_SEEDS").unwrap_or("0..300".into());
+    let number = |text: &str| text.trim().parse().ok();
+    let range = text.split_once("..").and_then(|(start, end)| Some(number(start)?..number(end)?));
+    range.expect("COKERN_FUZZ_SEEDS must be a range, such as 7..8")
+}
+
+/// Runs the program of `seed`, and returns a hash of all that it did.
+fn simulate(seed: u64) -> u64 {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let world = World::new(&mut rng);
+    let (shuffles, tasks) = (rng.bool(), rng.usize(..5));
+    let mut actor = Actor::new(world.clone(), rng);
+    let program = AssertUnwindSafe(move || {
+        if actor.world.has_limit {
+            sim::stop_at(Instant::ZERO + Duration::from_millis(seed % 8));
+        }
+        (0..tasks).for_each(|_| _ = actor.spawn());
+        actor.act_for(30)
+    });
+    let outcome = panic::catch_unwind(|| match shuffles {
+        true => sim::run_seeded(seed, program),
+        false => sim::run(program),
+    });
+    assert!(outcome.err().is_none_or(|panic| panic.is::<Planned>()));
+    world.finish()
+}
+
+#[test]
+fn random_programs_keep_every_promise_and_repeat() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            FAILURES.set(FAILURES.get() + 1);
+            report(info);
+        }));
+    });
+    for seed in seeds() {
+        let _ = panic::catch_unwind(|| assert_eq!(simulate(seed), simulate(seed), "runs differ"));
+        assert_eq!(FAILURES.get(), 0, "repeat with COKERN_FUZZ_SEEDS={seed}..{}", seed + 1);
+    }
+    if let Ok(seconds) = std::env::var("COKERN_FUZZ_SECONDS") {
+        go_on_for(seconds.trim().parse().expect("COKERN_FUZZ_SECONDS must be a whole number"));
+    }
+}
+
+#[test]
+fn threads_that_share_a_pool_and_a_channel_lose_nothing() {
+    seeds().filter(|seed| seed.is_multiple_of(50)).for_each(threads::race);
+}
+
+/// A process for each batch bounds the captured deadlock reports, and pins a crash to its seeds.
+fn go_on_for(seconds: u64) {
+    let began = std::time::Instant::now();
+    let mut next = seeds().end;
+    while began.elapsed().as_secs() < seconds {
+        let batch = format!("{next}..{}", next + BATCH);
+        let output = Command::new(std::env::current_exe().unwrap())
+            .arg("--test-threads=1")
+            .env("COKERN_FUZZ_SEEDS", &batch)
+            .env_remove("COKERN_FUZZ_SECONDS")
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        let tail: Vec<_> = text.lines().skip(text.lines().count().saturating_sub(40)).collect();
+        assert!(output.status.success(), "seeds {batch}: {}\n{}", output.status, tail.join("\n"));
+        next += BATCH;
+        println!("seeds {}..{next} passed in {:.0?}", seeds().start, began.elapsed());
+    }
+}

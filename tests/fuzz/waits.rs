@@ -1,0 +1,261 @@
+//! The steps that wait, and those that end a wait.
+
+use crate::actor::Actor;
+use crate::world::{Token, World, add};
+use cokern::select::at;
+use cokern::sync::Channel;
+use cokern::{Duration, Error, Instant, Result, Ticker, select, sim};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+pub const KINDS: u32 = 24;
+const RWLOCK: usize = 3;
+
+/// Stands for a guard in the books.
+struct Holder<'a>(&'a Cell<isize>, isize);
+
+impl<'a> Holder<'a> {
+    fn new(holders: &'a Cell<isize>, is_sole: bool) -> Self {
+        assert!(holders.get() == 0 || holders.get() > 0 && !is_sole, "a lock was shared");
+        let share = if is_sole { -1 } else { 1 };
+        add(holders, share);
+        Self(holders, share)
+    }
+}
+
+impl Drop for Holder<'_> {
+    fn drop(&mut self) {
+        add(self.0, -self.1);
+    }
+}
+
+impl World {
+    fn sent<E: Into<Error>>(&self, outcome: Result<(), E>) -> Result<()> {
+        outcome.map(|()| _ = self.remote.in_flight.fetch_add(1, Relaxed)).map_err(Into::into)
+    }
+
+    fn received(&self, outcome: Result<Token>) -> Result<()> {
+        outcome.map(|_| _ = self.remote.in_flight.fetch_sub(1, Relaxed))
+    }
+
+    fn remote_has_value(&self) -> bool {
+        self.remote.channel.is_closed() || !self.remote.channel.is_empty()
+    }
+}
+
+impl Actor {
+    /// Makes a blocking call, which must end once `is_ready` or interrupted, and not before.
+    #[track_caller]
+    pub fn wait<T>(
+        &self,
+        is_ready: impl Fn(&World) -> bool + 'static,
+        call: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (deadline, cancellations) = (self.deadline, self.cancellations.clone());
+        let is_due = move |world: &World| {
+            is_ready(world) || deadline < Instant::now() || cancellations.iter().any(|it| it.get())
+        };
+        let outcome = self.world.watch(Box::new(is_due), call);
+        match outcome {
+            Err(Error::TimedOut) => assert!(Instant::now() >= deadline, "a timeout came early"),
+            Err(Error::Cancelled) => assert!(!self.is_shielded, "a shield let a cancellation in"),
+            Err(Error::Panicked) => assert!(std::thread::panicking()),
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Nothing proves a wait for the outside to be a deadlock, so it needs a deadline.
+    pub fn wait_outside<T>(
+        &mut self,
+        is_ready: impl Fn(&World) -> bool + 'static,
+        call: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.with_timeout(|actor| actor.wait(is_ready, call))
+    }
+
+    pub fn wait_or_wake(&mut self, kind: u32) -> Result<()> {
+        let world = &*self.world.clone();
+        let remote = &world.remote;
+        match kind {
+            0 | 1 => {
+                let time = self.soon();
+                self.wait(move |_| Instant::now() > time, || cokern::sleep_until(time))?;
+                assert!(Instant::now() >= time, "a sleep ended early");
+            }
+            2 => {
+                let period: Duration = self.soon() - Instant::now();
+                let mut ticker = Ticker::new(period);
+                let time = ticker.deadline();
+                assert_eq!(self.wait(move |_| Instant::now() > time, || ticker.tick())?, 0);
+                assert_eq!(Instant::now(), time);
+                self.wait(|_| true, cokern::checkpoint)?;
+            }
+            3..=5 => self.lock(world, kind == 5)?,
+            6 => {
+                world.notifications.set(world.notifications.get() + 1);
+                if self.rng.bool() {
+                    world.condvar.notify_one()
+                } else {
+                    world.condvar.notify_all()
+                }
+            }
+            7 | 8 => {
+                let is_free = |world: &World| world.holders[RWLOCK].get() == 0;
+                let _guard = match kind {
+                    7 => Ok(self.wait(is_free, || world.rwlock.read())?),
+                    _ => Err(self.wait(is_free, || world.rwlock.write())?),
+                };
+                let _holder = Holder::new(&world.holders[RWLOCK], kind == 8);
+                self.nested().act()?;
+            }
+            9 => {
+                self.wait(|world| world.permits.get() > 0, || world.semaphore.acquire())?;
+                add(&world.permits, -1);
+                assert!(world.permits.get() >= 0, "a permit came from nowhere");
+            }
+            10 => (add(&world.permits, 1), world.semaphore.release()).1,
+            11 => self.use_flags(world)?,
+            12 => {
+                let leads = self.wait(|_| false, || world.barrier.wait())?;
+                add(&world.followers, if leads { -2 } else { 1 });
+            }
+            13 | 14 => self.use_channel(world, |world| &world.rendezvous)?,
+            15 | 16 => self.use_channel(world, |world| &world.buffered)?,
+            17 => {
+                let has_room = |world: &World| {
+                    world.remote.channel.is_closed() || world.remote.channel.len() < 2
+                };
+                let send = || world.sent(remote.channel.send(world.token()));
+                self.wait_outside(has_room, send)?
+            }
+            18 => world
+                .received(self.wait_outside(World::remote_has_value, || remote.channel.recv()))?,
+            19 if self.rng.bool() => remote.signal.raise(),
+            19 => {
+                self.wait_outside(|world| world.remote.signal.try_wait(), || remote.signal.wait())?
+            }
+            20 => self.interrupt(world),
+            21 => self.use_wakers(world)?,
+            _ => self.select(world)?,
+        }
+        Ok(())
+    }
+
+    fn lock(&mut self, world: &World, waits_for_notice: bool) -> Result<()> {
+        let index = self.rng.usize(..RWLOCK);
+        let is_free = move |world: &World| world.holders[index].get() == 0;
+        let mut guard = self.wait(is_free, || world.mutexes[index].lock())?;
+        if waits_for_notice {
+            drop(Holder::new(&world.holders[index], true));
+            let before = world.notifications.get();
+            guard = world.condvar.wait(guard)?;
+            assert!(world.notifications.get() > before, "a condvar woke by itself");
+        }
+        let _held = (Holder::new(&world.holders[index], true), guard);
+        self.nested().act()
+    }
+
+    fn use_flags(&mut self, world: &World) -> Result<()> {
+        let (flags, mask, form) = (&world.flags, self.rng.u32(1..8), self.rng.u8(..7));
+        let is_met =
+            move |bits: u32| if form % 2 == 0 { bits & mask != 0 } else { bits & mask == mask };
+        let is_ready = move |world: &World| is_met(world.flags.get());
+        let found = match form {
+            0 => self.wait(is_ready, || flags.wait_any(mask))?,
+            1 => self.wait(is_ready, || flags.wait_all(mask))?,
+            2 => self.wait(is_ready, || flags.take_any(mask))?,
+            3 => self.wait(is_ready, || flags.take_all(mask))?,
+            4 => (flags.clear(mask), mask).1,
+            _ => (flags.set(mask), mask).1,
+        };
+        assert!(is_met(found) && found & !mask == 0);
+        Ok(())
+    }
+
+    fn use_channel<const N: usize>(
+        &mut self,
+        world: &World,
+        pick: fn(&World) -> &Channel<Token, N>,
+    ) -> Result<()> {
+        let channel = pick(world);
+        let has_room = move |world: &World| pick(world).is_closed() || pick(world).len() < N;
+        let has_value = move |world: &World| pick(world).is_closed() || !pick(world).is_empty();
+        match self.rng.u8(..41) {
+            0..15 => self.wait(has_room, || world.sent(channel.send(world.token()))),
+            15..30 => world.received(self.wait(has_value, || channel.recv())),
+            30..35 => world.sent(channel.try_send(world.token())),
+            35..40 => world.received(channel.try_recv()),
+            _ => (channel.close(), Ok(())).1,
+        }
+    }
+
+    fn interrupt(&mut self, world: &World) {
+        let (remote, token, form) = (world.remote.clone(), world.token(), self.rng.u8(..31));
+        sim::interrupt_at(self.soon(), move || {
+            assert!(cokern::current().is_none());
+            let change = match form {
+                0..10 => remote.channel.try_send(token).map_or(0, |()| 1),
+                10..20 => remote.channel.try_recv().map_or(0, |_| -1),
+                20..30 => (remote.signal.raise(), 0).1,
+                _ => (remote.channel.close(), 0).1,
+            };
+            remote.in_flight.fetch_add(change, Relaxed);
+        });
+    }
+
+    /// Wakers are kept after their future, and their task, have ended.
+    fn use_wakers(&mut self, world: &World) -> Result<()> {
+        let before = world.wakes.get();
+        if self.rng.bool() {
+            world.wakes.set(before + 1);
+            world.wakers.take().into_iter().for_each(std::task::Waker::wake);
+            return Ok(());
+        }
+        let is_woken = move |world: &World| world.wakes.get() > before;
+        let future = std::future::poll_fn(|context| {
+            if is_woken(world) {
+                return Poll::Ready(());
+            }
+            world.wakers.borrow_mut().push(context.waker().clone());
+            Poll::Pending
+        });
+        self.wait_outside(is_woken, || cokern::block_on(future))
+    }
+
+    fn select(&mut self, world: &World) -> Result<()> {
+        let (time, remote) = (self.soon(), &world.remote);
+        let (mut first, mut second) = (Some(world.token()), Some(world.token()));
+        let acquired = || (add(&world.permits, -1), Ok(())).1;
+        let mut sends = 0;
+        let mut sent = |outcome: Result<()>| world.sent(outcome.inspect(|()| sends += 1));
+        let outcome = if self.rng.bool() {
+            let is_ready = |world: &World| world.permits.get() > 0 || !world.buffered.is_empty();
+            self.wait(is_ready, || {
+                select! {
+                    value = world.rendezvous.on_recv() => world.received(value),
+                    outcome = world.rendezvous.on_send(&mut first) => sent(outcome),
+                    outcome = world.rendezvous.on_send(&mut second) => sent(outcome),
+                    value = world.buffered.on_recv() => world.received(value),
+                    () = world.semaphore.on_acquire() => acquired(),
+                    () = world.semaphore.on_acquire() => acquired(),
+                }?
+            })
+        } else {
+            let is_ready = move |world: &World| Instant::now() > time || world.remote_has_value();
+            self.wait(is_ready, || {
+                select! {
+                    value = remote.channel.on_recv() => world.received(value),
+                    value = remote.channel.on_recv() => world.received(value),
+                    () = remote.signal.on_raise() => Ok(()),
+                    outcome = world.rendezvous.on_send(&mut first) => sent(outcome),
+                    () = at(time) => (assert!(Instant::now() >= time), Ok(())).1,
+                    () = at(time) => (assert!(Instant::now() >= time), Ok(())).1,
+                }?
+            })
+        };
+        assert_eq!([first, second].iter().flatten().count(), 2 - sends, "an arm lost its value");
+        outcome
+    }
+}
