@@ -9,9 +9,11 @@ use critical_section::Mutex;
 /// How many times longer code takes when it is not optimised.
 pub const SLOWDOWN: u32 = if cfg!(debug_assertions) { 32 } else { 1 };
 
+type Action = fn();
+
 static RANDOM: AtomicU32 = AtomicU32::new(1);
 static COUNT: AtomicU32 = AtomicU32::new(0);
-static ACTION: Mutex<Cell<Option<fn()>>> = Mutex::new(Cell::new(None));
+static ACTION: Mutex<Cell<Option<Action>>> = Mutex::new(Cell::new(None));
 
 pub fn seed(seed: u32) {
     RANDOM.store(seed, Relaxed);
@@ -39,7 +41,7 @@ pub fn weather(mut work: impl FnMut()) {
 }
 
 /// Runs `body` while interrupts call `action`. Returns how many did.
-pub fn during(action: fn(), body: impl FnOnce()) -> u32 {
+pub fn during(action: Action, body: impl FnOnce()) -> u32 {
     COUNT.store(0, Relaxed);
     critical_section::with(|section| ACTION.borrow(section).set(Some(action)));
     strike();
