@@ -24,6 +24,13 @@ mod cpu;
 
 pub use cpu::*;
 
+/// Whether `calm`, which is one or zero, is one, and blocking is not forbidden.
+#[cfg(not(any(target_arch = "arm", feature = "std")))]
+#[inline(always)]
+pub fn may_block_if(calm: usize) -> bool {
+    blocking_forbidden() < calm
+}
+
 #[cfg(feature = "std")]
 #[cfg_attr(target_arch = "x86_64", path = "valgrind/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "valgrind/aarch64.rs")]

@@ -4,7 +4,7 @@
 //! [`at`], [`after`], and the methods whose names begin with `on_`.
 
 use crate::error::Result;
-use crate::sched::{WaitQueue, WaitReason, Waiter, scheduler};
+use crate::sched::{WaitQueue, WaitReason, Waiter, dice, scheduler};
 use crate::time::Instant;
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
@@ -74,11 +74,10 @@ impl Record {
 pub fn wait_for_first<const N: usize>(events: [&mut dyn Source; N]) -> Result<usize> {
     // SAFETY: a unique reference is also a shared one. Unlike `map`, this is always inlined.
     let events = unsafe { core::ptr::from_ref(&events).cast::<[&dyn Source; N]>().read() };
-    let scheduler = scheduler();
-    scheduler.task();
+    scheduler().task();
     loop {
         // Each starts in turn, so that an event that is always ready cannot starve the others.
-        let start = scheduler.next_turn() % N;
+        let start = dice().next_turn() % N;
         for part in [start..N, 0..start] {
             // A loop of fixed length is unrolled, which makes each of these calls direct.
             for (index, event) in events.iter().enumerate() {

@@ -216,6 +216,12 @@ pub fn blocking_forbidden() -> usize {
     (!special!("CONTROL") & ON_PROCESS_STACK) | special!("PRIMASK")
 }
 
+/// Whether `calm`, which is one or zero, is one, and blocking is not forbidden.
+#[inline(always)]
+pub fn may_block_if(calm: usize) -> bool {
+    special!("PRIMASK") < (special!("CONTROL") / ON_PROCESS_STACK) & calm
+}
+
 /// Whether BASEPRI or FAULTMASK holds interrupts off, which costs too much to ask on a switch.
 #[inline(always)]
 pub fn priority_raised() -> bool {

@@ -46,7 +46,7 @@ impl Attention {
     /// Whether the caller is a task that may switch with no further thought.
     #[inline(always)]
     pub fn permits_switch(&self) -> bool {
-        crate::arch::blocking_forbidden() < self.calm.load(Ordering::Relaxed).into()
+        crate::arch::may_block_if(self.calm.load(Ordering::Relaxed).into())
     }
 
     #[inline(always)]

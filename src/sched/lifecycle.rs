@@ -1,9 +1,9 @@
 //! How a scheduler and its tasks begin and end.
 
-use super::Scheduler;
 use super::region::RegionKind;
 use super::task::{Task, TaskId, flags};
 use super::wait::WaitReason;
+use super::{Scheduler, dice};
 use crate::arch::{self, Context};
 use crate::env::{self, Lock};
 use crate::hint::FAST;
@@ -52,8 +52,7 @@ impl Scheduler {
             "cokern is already running here: use `spawn` or `scope`, not a second `run`"
         );
         self.births.set(0);
-        self.seed.set(0);
-        self.turn.set(0);
+        dice().reset(0);
         self.birth_flags.set(0);
         self.wheel.reset(self.port().now());
         self.alarm.set(Instant::MAX);
@@ -93,7 +92,8 @@ impl Scheduler {
         Lock::new(()).with(|()| self.port.set(None));
     }
 
-    #[inline]
+    #[cfg_attr(not(tiny), inline)]
+    #[cfg_attr(tiny, inline(never))]
     fn admit(&self, task: &'static Task, name: &'static str, priority: Priority) {
         task.id.set(TaskId(self.births.get()));
         self.births.set(self.births.get().wrapping_add(1));

@@ -3,6 +3,7 @@
 //! All state is in `Cell`s behind shared references, since any of it may change across a switch.
 
 mod deadlock;
+mod dice;
 mod lifecycle;
 #[cfg_attr(feature = "std", path = "outside/hosted.rs")]
 #[cfg_attr(not(feature = "std"), path = "outside/bare.rs")]
@@ -17,6 +18,7 @@ mod timers;
 mod trace;
 mod wait;
 
+pub use dice::dice;
 pub use queue::WaitQueue;
 pub use region::RegionKind;
 pub use task::{Roster, Task, TaskId};
@@ -39,8 +41,8 @@ pub struct Scheduler {
     /// The running task, or null outside `run_on`. An interrupt handler may read it.
     current: AtomicPtr<Task>,
     pub attention: Attention,
-    /// The count behind `next_turn`.
-    turn: Cell<u16>,
+    /// The flags that a new task starts with.
+    birth_flags: Cell<u8>,
     ready: ReadyQueue<Task>,
     /// Every live task, oldest first. The first task lends its stack to the kernel.
     roster: List<Task, Roster>,
@@ -50,10 +52,6 @@ pub struct Scheduler {
     finishing: WaitQueue,
     port: Cell<Option<NonNull<dyn Port>>>,
     births: Cell<usize>,
-    /// The state of the generator behind `random`.
-    seed: Cell<u32>,
-    /// The flags that a new task starts with.
-    birth_flags: Cell<u8>,
     /// What the port's alarm is set for: not after any armed timer.
     alarm: Cell<Instant>,
     wheel: NativeWheel<Waiter>,
@@ -74,8 +72,6 @@ impl Scheduler {
             finishing: WaitQueue::new(),
             port: Cell::new(None),
             births: Cell::new(0),
-            seed: Cell::new(0),
-            turn: Cell::new(0),
             birth_flags: Cell::new(0),
             alarm: Cell::new(Instant::ZERO),
             wheel: NativeWheel::new(),
@@ -150,27 +146,5 @@ impl Scheduler {
     pub unsafe fn task_after(&self, task: &Task) -> Option<&'static Task> {
         // SAFETY: live tasks are in the roster.
         unsafe { self.roster.after(task) }
-    }
-
-    /// A count that jumps at random now and then. Counting keeps branches predictable, and the
-    /// jumps keep a loop from meeting the same remainder for ever.
-    #[inline(always)]
-    pub fn next_turn(&self) -> usize {
-        const RUN: u16 = 64;
-        let mut turn = self.turn.get();
-        if turn.is_multiple_of(RUN) {
-            turn = self.random(1024) as u16 * RUN;
-        }
-        self.turn.set(turn.wrapping_add(1));
-        usize::from(turn % RUN + turn / RUN)
-    }
-
-    /// A number below `bound`. Each run draws the same ones, so that a simulation repeats.
-    #[inline]
-    pub fn random(&self, bound: usize) -> usize {
-        // A linear congruential generator, of which only the high bits are used.
-        let seed = self.seed.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        self.seed.set(seed);
-        ((seed >> 16) as usize * bound) >> 16
     }
 }

@@ -8,7 +8,7 @@ mod latch;
 pub use latch::{Latch, Listener};
 
 use super::task::Task;
-use super::{Scheduler, WaitReason, scheduler};
+use super::{Scheduler, WaitReason, dice, scheduler};
 use crate::env::{self, Lock};
 use crate::list::Linked;
 use crate::time::Instant;
@@ -173,7 +173,7 @@ impl Scheduler {
     /// From now on, chooses among the ready tasks of a priority at random.
     pub fn shuffle(&self, seed: u64) {
         // Spreads neighbouring seeds apart.
-        self.seed.set((seed.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32);
+        dice().reset((seed.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32);
         self.outside.shuffles.set(true);
         self.attention.raise();
     }
@@ -270,7 +270,7 @@ impl Scheduler {
             let after =
                 |task: &&Task| Some(Linked::<()>::next(*task)).filter(|&next| !ptr::eq(next, head));
             let ring = || core::iter::successors(Some(head), after).take(SHUFFLE_DEPTH);
-            let chosen = ring().nth(self.random(ring().count())).unwrap_or(head);
+            let chosen = ring().nth(dice().random(ring().count())).unwrap_or(head);
             self.ready.remove(chosen);
             self.ready.push_front(chosen);
             chosen
