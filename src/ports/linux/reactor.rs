@@ -3,14 +3,12 @@
 //! A descriptor is registered the first time that a task has to wait for it: once, edge-triggered,
 //! for both directions. Closing it needs no call here, since its next owner brings another key.
 //!
-//! System calls go through rustix and not libc, so they never meet an interposed function.
+//! System calls are made directly, so they never meet an interposed function of libc.
 
 use super::cache::Whereabouts;
 use crate::sched::{WaitQueue, Waiter};
 use core::cell::{Cell, RefCell, UnsafeCell};
 use core::ptr;
-use rustix::buffer::spare_capacity;
-use rustix::event::Timespec;
 use rustix::event::epoll::{self, Event, EventData, EventFlags};
 use rustix::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use rustix::io::Errno;
@@ -231,11 +229,16 @@ impl Reactor {
     /// Wakes the tasks whose descriptors are ready. With `may_sleep`, waits for an event first.
     pub fn turn(&self, may_sleep: bool) {
         let mut events = self.events.borrow_mut();
-        events.clear();
-        let no_time = Timespec::default();
-        // A signal only ends the sleep early.
-        let _ =
-            epoll::wait(&self.epoll, spare_capacity(&mut events), (!may_sleep).then_some(&no_time));
+        let (epoll, timeout) = (i64::from(self.epoll.as_raw_fd()), -i64::from(may_sleep));
+        // rustix leaves the last argument unset, which Valgrind reports; libc's call may be hooked.
+        // SAFETY: an `Event` is the kernel's record, and it fills in as many as it returns.
+        unsafe {
+            let (room, most) = (events.as_mut_ptr(), events.capacity());
+            let count =
+                libc::syscall(libc::SYS_epoll_pwait, epoll, room, most, timeout, 0i64, 0i64);
+            // A signal only ends the sleep early.
+            events.set_len(count.max(0) as usize);
+        }
         // In a loop this short, the cache misses overlap.
         let mut successor = Whereabouts::default();
         for entry in
