@@ -28,13 +28,20 @@ pub const AREA: Area = Area {
         Crate { dir: "capi", features: &["", "hooks"], ..Crate::DEFAULT },
         Crate { dir: "capi/hooks", ..Crate::DEFAULT },
         Crate { dir: "capi/tests", ..Crate::DEFAULT },
+        Crate { dir: "bench/c", ..Crate::DEFAULT },
     ],
     test: Some(test),
+    bench: Some(bench),
     ..Area::EMPTY
 };
 
 fn test(sh: &Shell) -> Result<()> {
     Ok(cmd!(sh, "cargo test --package cokern-hooks --package cokern-c-tests").run()?)
+}
+
+/// What is timed is C, so the driver needs no optimization.
+fn bench(sh: &Shell, args: &[String]) -> Result<()> {
+    Ok(cmd!(sh, "cargo run --quiet --manifest-path bench/c/Cargo.toml -- {args...}").run()?)
 }
 
 /// `cargo xtask capi`.
