@@ -3,17 +3,10 @@
 use crate::status;
 use cokern::Duration;
 use cokern_hooks::boundary::{
-    Patience, code_of, errno, may_park, set_errno, suspend, timespec_of, wait_for_any,
+    Patience, code_of, errno, give_way, may_park, set_errno, suspend, timespec_of, wait_for_any,
 };
 use libc::pollfd;
 use std::ffi::{c_int, c_short};
-
-#[inline(always)]
-fn give_way() {
-    if may_park() {
-        suspend(cokern::yield_now);
-    }
-}
 
 /// Lets the other ready coroutines run first. Outside a coroutine it does nothing.
 #[unsafe(no_mangle)]

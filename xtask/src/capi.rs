@@ -6,7 +6,7 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::area::{Area, Crate};
+use crate::area::{Area, Crate, HOST};
 use crate::paths::target_dir;
 
 const SONAME: &str = "libcokern.so.0";
@@ -26,7 +26,11 @@ pub const AREA: Area = Area {
     bench_packages: &["libboost-fiber-dev"],
     crates: &[
         Crate { dir: "capi", features: &["", "hooks"], ..Crate::DEFAULT },
-        Crate { dir: "capi/hooks", ..Crate::DEFAULT },
+        Crate {
+            dir: "capi/hooks",
+            targets: &[HOST, "aarch64-unknown-linux-gnu"],
+            ..Crate::DEFAULT
+        },
         Crate { dir: "capi/tests", ..Crate::DEFAULT },
         Crate { dir: "bench/c", ..Crate::DEFAULT },
     ],

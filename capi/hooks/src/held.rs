@@ -93,9 +93,10 @@ impl Recent {
         }
     }
 
+    /// The locks of every kind that parking would have to see to.
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.count.get() == 0 && !self.pins_the_thread()
+    pub fn count(&self) -> usize {
+        self.count.get() + self.streams.get() + self.overflow.get()
     }
 
     /// Whether a lock is held that other tasks could not be kept out of.
@@ -139,7 +140,7 @@ impl Recent {
     }
 
     /// Returns whether other tasks were after the lock, and have been woken.
-    pub fn release(&self, lock: usize, task: TaskId) -> bool {
+    pub fn release(&self, lock: usize, task: Option<TaskId>) -> bool {
         if let Some((index, _)) = self.iter().rfind(|(_, hold)| hold.lock == lock) {
             self.remove(index);
             return false;
@@ -149,7 +150,7 @@ impl Recent {
             return false;
         };
         let mut holds = record.holds.borrow_mut();
-        let own = holds.iter().position(|hold| hold.task == task);
+        let own = holds.iter().position(|hold| Some(hold.task) == task);
         holds.swap_remove(own.unwrap_or(0));
         if !holds.is_empty() {
             return false;

@@ -49,6 +49,6 @@ pub mod boundary {
     pub use crate::arch::FloatControl;
     pub use crate::patience::{Patience, duration_of, timespec_of};
     pub use crate::readiness::wait_for_any;
-    pub use crate::task::{Outcome, code_of, errno, may_park, set_errno, suspend};
+    pub use crate::task::{Outcome, code_of, errno, give_way, may_park, set_errno, suspend};
     pub use crate::watchdog::{count_parked, dismiss_watchdog};
 }

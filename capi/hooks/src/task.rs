@@ -160,10 +160,18 @@ pub fn suspend<T>(block: impl FnOnce() -> T) -> T {
     // Between tasks all but `errno` has its default, so most tasks have nothing to save.
     let is_usual = FloatControl::read() == FloatControl::DEFAULT
         && thread.exceptions().get() == NO_EXCEPTIONS
-        && thread.locks.is_empty();
+        && thread.locks.count() == 0;
     let result = if is_usual { block() } else { suspend_unusual(thread, block) };
     errno.set(code);
     result
+}
+
+/// Yields, if the caller may park.
+#[inline(always)]
+pub fn give_way() {
+    if may_park() {
+        suspend(cokern::yield_now);
+    }
 }
 
 #[cold]

@@ -90,9 +90,9 @@ pub fn status(thread: libc::pid_t, field: &str) -> Option<String> {
 
 fn report(thread: libc::pid_t) {
     let text = format!(
-        "cokern: a task has blocked thread {thread} for {PERIOD:?} on an OS lock, condition or \
+        "cokern: a task has blocked thread {thread} for {PERIOD:?} on an OS lock, semaphore or \
          channel, so no other task there can run. If it waits for one of them, this is a \
-         deadlock: use cokern's own (co_mutex_t and co_cond_t in C, cokern::sync in Rust).\n"
+         deadlock: use cokern's own (co_mutex_t and co_sem_t in C, cokern::sync in Rust).\n"
     );
     // Not through `stderr`, whose lock may be the one in question.
     let _ = Unlocked.write_all(text.as_bytes());

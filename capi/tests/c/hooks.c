@@ -100,12 +100,26 @@ static void nothing_parks_in_a_handler_or_under_a_file_lock(void) {
     CHECK(!has_run && usleep(1000) == 0 && has_run);
 }
 
+static void *lock_it(void *unused) { return pthread_mutex_lock(&lock) ? unused : NULL; }
+
+static void *release_between_runs(void *unused) {
+    finish(start(lock_it, NULL));
+    CHECK(pthread_mutex_unlock(&lock) == 0);
+    CHECK(co_create(note_run, NULL) == 0);
+    finish(start(lock_it, NULL));
+    return unused;
+}
+
+static void a_lock_may_outlast_a_run(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, release_between_runs, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(pthread_mutex_trylock(&lock) == EBUSY);
+}
+
 static void join_under_a_file_lock(void) {
     flockfile(stdout);
     finish(start(read_error, NULL));
 }
-
-static void *lock_it(void *unused) { return pthread_mutex_lock(&lock) ? unused : NULL; }
 
 static void deadlock_on_a_mutex(void) {
     pthread_mutex_lock(&lock);
@@ -129,6 +143,7 @@ int main(int count, char **arguments) {
         CASE(cancellation_fails_io_and_interrupts_sleeps),
         CASE(a_busy_coroutine_starves_nobody),
         CASE(nothing_parks_in_a_handler_or_under_a_file_lock),
+        CASE(a_lock_may_outlast_a_run),
         CASE(join_under_a_file_lock),
         CASE(deadlock_on_a_mutex),
         CASE(wait_for_an_unhooked_semaphore),

@@ -2,10 +2,11 @@
 //!
 //! The real lock is always taken too, so it excludes other threads as ever.
 
+use super::sleeps::read_clock;
 use crate::held::Hold;
 use crate::patience::{Patience, duration_of};
-use crate::task::{Outcome, may_park, park, suspend, thread};
-use libc::{CLOCK_REALTIME, FILE, c_int, clockid_t, timespec};
+use crate::task::{Outcome, give_way, park, thread};
+use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, FILE, c_int, clockid_t, timespec};
 use libc::{pthread_mutex_t, pthread_once_t, pthread_rwlock_t, pthread_spinlock_t};
 
 /// How long a call is prepared to wait.
@@ -17,8 +18,18 @@ enum Until {
 }
 
 fn hold_of<L>(lock: *mut L, is_shared: bool) -> Option<Hold> {
-    let task = cokern::current().filter(|_| !thread().is_in_handler())?.id;
+    let task =
+        cokern::current().filter(|_| !thread().is_in_handler() && !thread().is_forked.get())?.id;
     Some(Hold { lock: lock.addr(), task, is_shared })
+}
+
+/// `None` for a deadline that libc would refuse.
+pub unsafe fn patience_until(clock: clockid_t, time: *const timespec) -> Option<Patience> {
+    // SAFETY: it is null or a time.
+    let time = unsafe { time.as_ref() }?;
+    let deadline = duration_of(&timespec { tv_sec: time.tv_sec.max(0), ..*time })?;
+    let now = read_clock(clock).filter(|_| matches!(clock, CLOCK_REALTIME | CLOCK_MONOTONIC))?;
+    Some(Patience::new(Some(deadline.saturating_sub(now))))
 }
 
 /// Waits until no other task of this thread is in the way of `hold`.
@@ -35,9 +46,7 @@ unsafe fn wait_for_turn(hold: Hold, until: Until) -> Outcome<()> {
             }
             Until::Time(clock, time) => {
                 // SAFETY: the caller gave a time.
-                let deadline = duration_of(unsafe { &*time }).ok_or(libc::EINVAL)?;
-                let now = super::sleeps::read_clock(clock).ok_or(libc::EINVAL)?;
-                let mut patience = Patience::new(Some(deadline.saturating_sub(now)));
+                let mut patience = unsafe { patience_until(clock, time) }.ok_or(libc::EINVAL)?;
                 cokern::shield(|| patience.park(|| obstacle.wait())).or(Err(libc::ETIMEDOUT))?;
             }
         }
@@ -61,15 +70,14 @@ unsafe fn acquire(hold: Option<Hold>, until: Until, plain: impl FnOnce() -> c_in
     status
 }
 
+/// A lock that a task has taken may be released after the run, so the caller need not be one.
 #[inline]
-fn release(hold: Option<Hold>, plain: impl FnOnce() -> c_int) -> c_int {
+fn release<L>(lock: *mut L, plain: impl FnOnce() -> c_int) -> c_int {
     let status = plain();
-    if let (Some(hold), 0) = (hold, status)
-        && thread().locks.release(hold.lock, hold.task)
-        && may_park()
-    {
+    let task = cokern::current().map(|task| task.id);
+    if status == 0 && !thread().is_in_handler() && thread().locks.release(lock.addr(), task) {
         // Otherwise a holder that locks again at once would starve those that it has just woken.
-        suspend(cokern::yield_now);
+        give_way();
     }
     status
 }
@@ -83,7 +91,7 @@ fn shared<L>(lock: *mut L) -> Option<Hold> {
 }
 
 /// Releases on the way out, which may be by a C++ exception.
-struct Initializing(Option<Hold>);
+struct Initializing(*mut pthread_once_t);
 
 impl Drop for Initializing {
     fn drop(&mut self) {
@@ -101,7 +109,7 @@ hooks! {
     fn pthread_mutex_clocklock(lock: *mut pthread_mutex_t, clock: clockid_t, time: *const timespec)
         -> c_int = |plain| acquire(exclusive(lock), Until::Time(clock, time), plain);
     fn pthread_mutex_unlock(lock: *mut pthread_mutex_t) -> c_int =
-        |plain| release(exclusive(lock), plain);
+        |plain| release(lock, plain);
 
     fn pthread_rwlock_rdlock(lock: *mut pthread_rwlock_t) -> c_int =
         |plain| acquire(shared(lock), Until::Free, plain);
@@ -120,20 +128,20 @@ hooks! {
     fn pthread_rwlock_clockwrlock(lock: *mut pthread_rwlock_t, clock: clockid_t, time: *const timespec)
         -> c_int = |plain| acquire(exclusive(lock), Until::Time(clock, time), plain);
     fn pthread_rwlock_unlock(lock: *mut pthread_rwlock_t) -> c_int =
-        |plain| release(exclusive(lock), plain);
+        |plain| release(lock, plain);
 
     fn pthread_spin_lock(lock: *mut pthread_spinlock_t) -> c_int =
         |plain| acquire(exclusive(lock), Until::Free, plain);
     fn pthread_spin_trylock(lock: *mut pthread_spinlock_t) -> c_int =
         |plain| acquire(exclusive(lock), Until::Now, plain);
     fn pthread_spin_unlock(lock: *mut pthread_spinlock_t) -> c_int =
-        |plain| release(exclusive(lock), plain);
+        |plain| release(lock, plain);
 
     fn pthread_once(once: *mut pthread_once_t, initialize: extern "C-unwind" fn()) -> c_int =
         |plain| {
-            let hold = exclusive(once);
-            acquire(hold, Until::Free, || 0);
-            let _initializing = Initializing(hold);
+            let Some(hold) = exclusive(once) else { return plain() };
+            acquire(Some(hold), Until::Free, || 0);
+            let _initializing = Initializing(once);
             plain()
         };
 

@@ -50,16 +50,18 @@ macro_rules! hooks {
 mod buffers;
 mod helper;
 mod lifetime;
-mod locks;
 mod polling;
-mod process;
 mod sleeps;
 
 mod connection;
+mod locks;
 mod receive;
 mod send;
 
+mod conditions;
 mod fortified;
+
+mod process;
 
 use crate::descriptor::{Descriptor, Settings};
 use crate::task::{Outcome, errno, may_park, set_errno};
@@ -95,8 +97,17 @@ impl Next {
     }
 
     fn find(&self) -> *mut c_void {
-        // SAFETY: the name is a C string.
-        let address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr().cast()) };
+        let name = self.name.as_ptr().cast();
+        // SAFETY: the names are C strings.
+        let address = unsafe {
+            // Before glibc 2.36, `dlsym` finds the obsolete version of these.
+            let current = self
+                .name
+                .starts_with("pthread_cond_")
+                .then(|| libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.3.2".as_ptr()));
+            let current = current.filter(|address| !address.is_null());
+            current.unwrap_or_else(|| libc::dlsym(libc::RTLD_NEXT, name))
+        };
         self.address.store(address, Relaxed);
         address
     }

@@ -80,6 +80,7 @@ static WATCH_FOR_FORKS: extern "C" fn() = {
 };
 
 extern "C" fn in_child() {
+    super::conditions::forget_waiters();
     if cokern::current().is_some() {
         thread().is_forked.set(true);
     } else {

@@ -7,8 +7,8 @@ use super::{blocking, serve};
 use crate::descriptor::{Descriptor, Kind, Settings};
 use crate::patience::{Patience, duration_of, timespec_of};
 use crate::task::{Outcome, outcome, take_turns};
-use cokern::Instant;
 use cokern::io::Interest;
+use cokern::{Duration, Instant};
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLERR, POLLHUP, POLLIN, POLLRDHUP};
 use libc::{c_int, c_uint, c_void, iovec, mmsghdr, msghdr, off_t, sockaddr, socklen_t, timespec};
 use std::cell::Cell;
@@ -230,22 +230,41 @@ unsafe fn from_file(number: c_int, buffers: Buffers, offset: off_t) -> Option<Ou
     Some(Ok(done))
 }
 
+/// How long a terminal in raw mode waits before it returns no bytes, if it is set to.
+fn terminal_limit(number: c_int) -> Option<Duration> {
+    // SAFETY: it is all integers, and each request writes the type that it is given.
+    let (modes, is_master) = unsafe {
+        let mut modes: libc::termios = std::mem::zeroed();
+        outcome(libc::tcgetattr(number, &mut modes)).ok()?;
+        // A master reports the modes of the other end.
+        (modes, libc::ioctl(number, libc::TIOCGPTN, &mut 0u32) == 0)
+    };
+    let gives_up = modes.c_lflag & libc::ICANON == 0 && modes.c_cc[libc::VMIN] == 0 && !is_master;
+    gives_up.then(|| Duration::from_millis(100) * modes.c_cc[libc::VTIME].into())
+}
+
 unsafe fn from_other(source: &Descriptor, buffers: Buffers) -> Outcome {
     let number = source.number;
+    let attempt = |flags| {
+        // SAFETY: the buffers are the caller's.
+        buffers.after(0, |parts| outcome(unsafe { read_at(number, parts, HERE, flags) }))
+    };
     take_turns()?;
-    let mut waited = Ok(());
+    let (mut waited, mut patience) = (Ok(()), None);
     loop {
         source.check_open()?;
-        let attempt = |flags| {
-            // SAFETY: the buffers are the caller's.
-            buffers.after(0, |parts| outcome(unsafe { read_at(number, parts, HERE, flags) }))
-        };
-        match attempt(libc::RWF_NOWAIT) {
+        let may_be_terminal = match attempt(libc::RWF_NOWAIT) {
             Err(libc::EOPNOTSUPP) if ready(number, POLLIN) != 0 => return attempt(0),
-            Err(libc::EOPNOTSUPP | libc::EAGAIN) => waited?,
+            Err(code @ (libc::EOPNOTSUPP | libc::EAGAIN)) => code == libc::EOPNOTSUPP,
             outcome => return outcome,
+        };
+        if waited == Err(libc::EAGAIN) {
+            return Ok(0);
         }
-        waited = source.wait(Interest::Read, &mut Patience::new(None));
+        waited?;
+        let limit = || may_be_terminal.then(|| terminal_limit(number))?;
+        waited =
+            source.wait(Interest::Read, patience.get_or_insert_with(|| Patience::new(limit())));
     }
 }
 

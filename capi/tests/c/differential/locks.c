@@ -1,6 +1,6 @@
 /* OS locks that are held across a wait, signal handlers, and child processes. */
 #include "scenario.h"
-#include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 static pthread_mutex_t mutex;
@@ -76,6 +76,74 @@ static void contend(void) {
     SHOW(total);
 }
 
+static pthread_cond_t condition;
+static int spare, is_open;
+
+/* A pool of two things, which are borrowed across a wait. */
+static void *borrow(void *unused) {
+    CHECK(lock() == 0);
+    while (!is_open || spare == 0) CHECK(pthread_cond_wait(&condition, &mutex) == 0);
+    CHECK(spare-- > 0 && unlock() == 0);
+    usleep(200);
+    CHECK(lock() == 0);
+    spare++, total++;
+    CHECK(pthread_cond_signal(&condition) == 0 && unlock() == 0);
+    return unused;
+}
+
+static void *open_pool(void *unused) {
+    pause_briefly();
+    CHECK(lock() == 0);
+    is_open = 1;
+    CHECK(pthread_cond_broadcast(&condition) == 0 && unlock() == 0);
+    return unused;
+}
+
+/* The mutex is one that checks for errors. Real threads wait and signal beside the others. */
+static void conditions(clockid_t clock) {
+    CONTEXT("condition on clock %d", clock);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, clock);
+    pthread_cond_init(&condition, &attributes);
+    SHOW(pthread_cond_wait(&condition, &mutex));
+    SHOW(lock());
+    SHOW_SLOW(pthread_cond_timedwait(&condition, &mutex, SOON(clock)));
+    SHOW_SLOW(pthread_cond_clockwait(&condition, &mutex, CLOCK_MONOTONIC, SOON(CLOCK_MONOTONIC)));
+    SHOW(pthread_cond_clockwait(&condition, &mutex, CLOCK_BOOTTIME, SOON(CLOCK_BOOTTIME)));
+    SHOW(pthread_cond_timedwait(&condition, &mutex, &(struct timespec){0, -1}));
+    SHOW(pthread_cond_timedwait(&condition, &mutex, &(struct timespec){-1, 0}));
+    SHOW(unlock());
+
+    spare = 2, is_open = total = 0;
+    pthread_t opener, borrower;
+    CHECK(pthread_create(&borrower, NULL, borrow, NULL) == 0 && pthread_create(&opener, NULL, open_pool, NULL) == 0);
+    run_copies(borrow, 20);
+    CHECK(pthread_join(opener, NULL) == 0 && pthread_join(borrower, NULL) == 0);
+    SHOW(total);
+    SHOW(pthread_cond_destroy(&condition));
+}
+
+static void condition_shared_with_a_child(void) {
+    struct {
+        pthread_mutex_t mutex;
+        pthread_cond_t condition;
+    } *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_mutexattr_t for_mutex;
+    pthread_condattr_t for_condition;
+    pthread_mutexattr_init(&for_mutex), pthread_mutexattr_setpshared(&for_mutex, PTHREAD_PROCESS_SHARED);
+    pthread_condattr_init(&for_condition), pthread_condattr_setpshared(&for_condition, PTHREAD_PROCESS_SHARED);
+    pthread_mutex_init(&shared->mutex, &for_mutex), pthread_cond_init(&shared->condition, &for_condition);
+    SHOW(pthread_mutex_lock(&shared->mutex));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(pthread_mutex_lock(&shared->mutex) || pthread_cond_signal(&shared->condition) ||
+              pthread_mutex_unlock(&shared->mutex));
+    SHOW(pthread_cond_wait(&shared->condition, &shared->mutex));
+    SHOW(pthread_mutex_unlock(&shared->mutex));
+    SHOW(waitpid(child, NULL, 0) == child);
+}
+
 void locks(void) {
     static const int types[] = {PTHREAD_MUTEX_NORMAL, PTHREAD_MUTEX_RECURSIVE, PTHREAD_MUTEX_ERRORCHECK};
     for (size_t index = 0; index < COUNT(types); index++) {
@@ -93,6 +161,9 @@ void locks(void) {
         SHOW(unlock());
         SHOW(unlock());
     }
+    conditions(CLOCK_REALTIME);
+    conditions(CLOCK_MONOTONIC);
+    condition_shared_with_a_child();
     pthread_spin_init(&spinlock, 0);
     for (kind = WRITING; kind <= SPINNING; kind++) {
         CONTEXT("lock kind %d", kind);

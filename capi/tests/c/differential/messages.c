@@ -2,6 +2,7 @@
 #include "scenario.h"
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
+#include <termios.h>
 
 ssize_t __pread_chk(int, void *, size_t, off_t, size_t);
 ssize_t __pread64_chk(int, void *, size_t, off64_t, size_t);
@@ -128,6 +129,16 @@ static void devices(void) {
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
     CHECK(terminal >= 0 && unlockpt(terminal) == 0);
     int far_end = open(ptsname(terminal), O_RDWR | O_NOCTTY);
+    /* As a serial port is often set: a read gives up after so many tenths of a second. */
+    struct termios modes;
+    CHECK(tcgetattr(far_end, &modes) == 0);
+    cfmakeraw(&modes);
+    modes.c_cc[VMIN] = 0;
+    for (modes.c_cc[VTIME] = 0; modes.c_cc[VTIME] < 2; modes.c_cc[VTIME]++) {
+        CHECK(tcsetattr(far_end, TCSANOW, &modes) == 0);
+        if (modes.c_cc[VTIME] == 0) SHOW(read(far_end, inbox, 8));
+        else SHOW_SLOW(read(far_end, inbox, 8));
+    }
     co_t typist = peer(far_end, "w1 c");
     SHOW(read(terminal, inbox, 8));
     SHOW(read(terminal, inbox, 8));

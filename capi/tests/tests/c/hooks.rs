@@ -18,6 +18,7 @@ cases! {run:
     cancellation_fails_io_and_interrupts_sleeps,
     a_busy_coroutine_starves_nobody,
     nothing_parks_in_a_handler_or_under_a_file_lock,
+    a_lock_may_outlast_a_run,
 }
 
 #[test]
