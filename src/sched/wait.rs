@@ -14,6 +14,7 @@ use crate::time::Instant;
 use crate::wheel::Timer;
 use core::cell::Cell;
 use core::fmt;
+use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};
 
 /// What a task is waiting for.
@@ -84,13 +85,16 @@ impl Payload {
 pub struct Waiter {
     /// `None` only on the way to the panic for waiting outside a task.
     task: Option<&'static Task>,
-    /// The next record of the same wait, in a circle; null if it is the only one.
-    sibling: Cell<*const Waiter>,
-    links: Links<Waiter>,
     /// `None` for the timer of a `timeout`.
     reason: Option<WaitReason>,
     /// In the first record of a wait: why that ended, if not by a grant.
     interruption: Cell<Option<Error>>,
+    has_siblings: Cell<bool>,
+    /// Lets these four bytes be written as one word.
+    padding: u8,
+    links: Links<Waiter>,
+    /// The next record of the same wait, in a circle, if it has others.
+    sibling: Cell<MaybeUninit<*const Waiter>>,
     /// The list that it is in. Of the records of a finished wait, only the winner keeps this.
     list: Cell<Option<NonNull<List<Waiter>>>>,
     pub(super) payload: Cell<Payload>,
@@ -102,7 +106,9 @@ impl Waiter {
         Self {
             links: Links::new(),
             list: Cell::new(None),
-            sibling: Cell::new(ptr::null()),
+            sibling: Cell::new(MaybeUninit::uninit()),
+            has_siblings: Cell::new(false),
+            padding: 0,
             task,
             reason,
             interruption: Cell::new(None),
@@ -158,11 +164,20 @@ impl Waiter {
         }
     }
 
+    /// The next record of its wait, which may be itself.
+    #[inline(always)]
+    fn next_sibling(&self) -> *const Waiter {
+        // SAFETY: `add_sibling` has written it.
+        if self.has_siblings.get() { unsafe { self.sibling.get().assume_init() } } else { self }
+    }
+
     /// Makes `other` a part of the same wait.
     #[inline(always)]
     pub fn add_sibling(&self, other: &Waiter) {
-        let next = self.sibling.replace(other);
-        other.sibling.set(if next.is_null() { self } else { next });
+        other.sibling.set(MaybeUninit::new(self.next_sibling()));
+        self.sibling.set(MaybeUninit::new(other));
+        other.has_siblings.set(true);
+        self.has_siblings.set(true);
         self.task.inspect(|task| task.has_company.set(true));
     }
 
@@ -176,12 +191,12 @@ impl Waiter {
     /// Unlinks the other records of a wait that is still on.
     #[cfg_attr(not(tiny), inline(always))]
     unsafe fn withdraw_siblings(&self) {
-        let mut next = self.sibling.get();
-        // SAFETY: they are all linked, and live in the frames of the waiting task.
-        unsafe {
-            while let Some(sibling) = next.as_ref().filter(|&sibling| !ptr::eq(sibling, self)) {
-                sibling.withdraw();
-                next = sibling.sibling.get();
+        let mut next = self.next_sibling();
+        while !ptr::eq(next, self) {
+            // SAFETY: they are all linked, have siblings, and live in the waiting task's frames.
+            unsafe {
+                (*next).withdraw();
+                next = (*next).sibling.get().assume_init();
             }
         }
     }

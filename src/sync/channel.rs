@@ -79,11 +79,8 @@ impl<T, const N: usize> Channel<T, N> {
         } else if !self.is_closed() {
             outcome = self.receivers.wait(WaitReason::Receive, hand);
         }
-        match hand.get_mut() {
-            // SAFETY: the hand is not dropped.
-            Some(value) => Ok(unsafe { read(value) }),
-            None => Err(outcome.err().unwrap_or(Error::Closed)),
-        }
+        // SAFETY: the hand is not dropped.
+        unsafe { read(hand.as_ptr()) }.ok_or(outcome.err().unwrap_or(Error::Closed))
     }
 
     /// Sends if that needs no wait. Fails with `WouldBlock` or `Closed`, and hands the value back.
