@@ -102,10 +102,15 @@ impl Actor {
                 }
             }
             7 | 8 => {
-                let is_free = |world: &World| world.holders[RWLOCK].get() == 0;
-                let _guard = match kind {
-                    7 => Ok(self.wait(is_free, || world.rwlock.read())?),
-                    _ => Err(self.wait(is_free, || world.rwlock.write())?),
+                let admits = move |world: &World| match world.holders[RWLOCK].get() {
+                    0 => true,
+                    holders => kind == 7 && holders > 0 && world.waiting_writers.get() == 0,
+                };
+                let _guard = if kind == 7 {
+                    Ok(self.wait(admits, || world.rwlock.read())?)
+                } else {
+                    let _in_line = Holder::new(&world.waiting_writers, false);
+                    Err(self.wait(admits, || world.rwlock.write())?)
                 };
                 let _holder = Holder::new(&world.holders[RWLOCK], kind == 8);
                 self.nested().act()?;

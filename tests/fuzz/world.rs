@@ -50,6 +50,7 @@ pub struct World {
     pub rwlock: RwLock<()>,
     /// The holders of each mutex, and then of the `RwLock`. A sole holder counts as -1.
     pub holders: [Cell<isize>; 4],
+    pub waiting_writers: Cell<isize>,
     pub condvar: Condvar,
     pub notifications: Cell<u32>,
     pub semaphore: Semaphore,
@@ -89,6 +90,7 @@ impl World {
             mutexes: Default::default(),
             rwlock: RwLock::default(),
             holders: Default::default(),
+            waiting_writers: Cell::new(0),
             condvar: Condvar::new(),
             notifications: Cell::new(0),
             semaphore: Semaphore::new(1),
