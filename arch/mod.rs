@@ -31,6 +31,10 @@ pub fn may_block_if(calm: usize) -> bool {
     blocking_forbidden() < calm
 }
 
+/// It has been measured to help only on x86_64.
+#[cfg(all(feature = "std", not(target_arch = "x86_64")))]
+pub fn prefetch(_address: usize) {}
+
 #[cfg(feature = "std")]
 #[cfg_attr(target_arch = "x86_64", path = "valgrind/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "valgrind/aarch64.rs")]

@@ -231,3 +231,12 @@ fn refuse_shadow_stacks() {
         "cokern cannot switch stacks while hardware shadow stacks are on: turn them off"
     );
 }
+
+/// Starts to load the cache line at `address`, which may be any number.
+#[cfg(feature = "std")]
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86_64 has SSE, and a prefetch cannot fault.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(core::ptr::without_provenance(address)) }
+}

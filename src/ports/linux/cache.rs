@@ -3,6 +3,8 @@
 //! Each stack is a page of its own, which the cache and the TLB have often lost by the time that
 //! its descriptor is ready. The addresses here are only hints, and are never followed.
 
+use crate::arch::prefetch;
+
 const LINE: isize = 64;
 /// How many lines on each side of a wait's record are likely to hold live frames.
 const REACH: isize = 6;
@@ -28,14 +30,3 @@ impl Whereabouts {
         (-REACH..REACH).for_each(|line| prefetch(self.record.wrapping_add_signed(line * LINE)));
     }
 }
-
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn prefetch(address: usize) {
-    use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // SAFETY: every x86_64 has SSE, and a prefetch cannot fault.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(core::ptr::without_provenance(address)) }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn prefetch(_address: usize) {}
