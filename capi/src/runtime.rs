@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What C knows of a task. The thread itself has one too, with the id 0.
@@ -52,19 +53,44 @@ struct Runtime {
 
 static CURRENT: TaskLocal<Rc<Record>> = TaskLocal::new();
 
-/// The thread's runtime. It is never dropped, so that exit handlers can still use it.
+thread_local!(static RUNTIME: Cell<Option<&'static Runtime>> = const { Cell::new(None) });
+
+/// The thread's runtime. It lasts until the thread ends.
 fn runtime() -> &'static Runtime {
-    thread_local!(static RUNTIME: Cell<Option<&'static Runtime>> = const { Cell::new(None) });
     RUNTIME.get().unwrap_or_else(|| {
-        let runtime = Box::leak(Box::new(Runtime {
+        let runtime = Box::into_raw(Box::new(Runtime {
             records: RefCell::default(),
             queued: RefCell::default(),
             own: Record::new(0, true),
             has_deadlocked: Cell::new(false),
         }));
+        drop_with_thread(runtime);
+        // SAFETY: it is new, and is freed only between the thread's calls.
+        let runtime = unsafe { &*runtime };
         RUNTIME.set(Some(runtime));
         runtime
     })
+}
+
+/// Unlike a thread-local's destructor, a key's does not run at `exit`, whose handlers may need it.
+fn drop_with_thread(runtime: *mut Runtime) {
+    unsafe extern "C" fn destroy(runtime: *mut c_void) {
+        // A thread that ends inside a coroutine leaves the kernel running.
+        if cokern::current().is_none() {
+            RUNTIME.set(None);
+            // SAFETY: it is the box that `runtime` made, and no call is using it.
+            drop(unsafe { Box::from_raw(runtime.cast::<Runtime>()) });
+        }
+    }
+    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
+        let mut key = 0;
+        // SAFETY: the pointer is valid.
+        (unsafe { libc::pthread_key_create(&mut key, Some(destroy)) } == 0).then_some(key)
+    });
+    if let Some(key) = *KEY {
+        // SAFETY: the key is valid.
+        unsafe { libc::pthread_setspecific(key, runtime.cast()) };
+    }
 }
 
 /// Looks at the caller's record.
