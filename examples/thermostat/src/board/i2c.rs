@@ -2,8 +2,7 @@
 //! between the bits.
 
 use crate::Register;
-use cokern::hal::Delay;
-use embedded_hal::delay::DelayNs;
+use cokern::{Duration, Instant, yield_now};
 use embedded_hal::i2c::{ErrorKind, ErrorType, I2c, NoAcknowledgeSource, Operation};
 
 const RELEASE: Register = Register(0x4002_A000);
@@ -11,9 +10,18 @@ const PULL_LOW: Register = Register(0x4002_A004);
 const CLOCK: u32 = 1 << 0;
 const DATA: u32 = 1 << 1;
 /// Half a period at 100 kHz.
-const HALF_BIT_MICROS: u32 = 5;
+const HALF_BIT: Duration = Duration::from_micros(5);
 
 pub struct Bus;
+
+/// Yields, since a sleep would cost more than so short a wait.
+fn pause() {
+    let end = Instant::now() + HALF_BIT;
+    yield_now();
+    while Instant::now() <= end {
+        yield_now();
+    }
+}
 
 fn set(line: u32, high: bool) {
     if high { RELEASE } else { PULL_LOW }.write(line);
@@ -22,9 +30,9 @@ fn set(line: u32, high: bool) {
 /// Sends a bit, and returns what the line showed. The clock is low before and after.
 fn bit(value: bool) -> bool {
     set(DATA, value);
-    Delay.delay_us(HALF_BIT_MICROS);
+    pause();
     set(CLOCK, true);
-    Delay.delay_us(HALF_BIT_MICROS);
+    pause();
     let seen = RELEASE.read() & DATA != 0;
     set(CLOCK, false);
     seen
@@ -34,7 +42,7 @@ fn bit(value: bool) -> bool {
 fn condition(is_stop: bool) {
     for (line, high) in [(DATA, !is_stop), (CLOCK, true), (DATA, is_stop)] {
         set(line, high);
-        Delay.delay_us(HALF_BIT_MICROS);
+        pause();
     }
     set(CLOCK, is_stop);
 }
