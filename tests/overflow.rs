@@ -120,7 +120,6 @@ fn names_in_the_report_stay_text() {
 
 #[test]
 fn a_frame_wider_than_the_guard_does_not_reach_the_stack_below() {
-    const UNTOUCHED: [u8; 48 * 1024] = [0xA5; _];
     static NEIGHBOUR: AtomicPtr<[u8; 48 * 1024]> = AtomicPtr::new(ptr::null_mut());
     extern "C" fn on_abort(_: c_int) {
         // SAFETY: its task is parked.
@@ -134,7 +133,7 @@ fn a_frame_wider_than_the_guard_does_not_reach_the_stack_below() {
         set_handler(libc::SIGABRT, on_abort as *const () as usize, libc::SA_ONSTACK);
         run(|| {
             let below = spawn(&STACKS, || {
-                let mut data = UNTOUCHED;
+                let mut data = [0xA5; 48 * 1024];
                 NEIGHBOUR.store(&mut data, Relaxed);
                 yield_now();
                 black_box(&data);
