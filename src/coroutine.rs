@@ -156,6 +156,13 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
         body: F,
     ) -> Result<Self> {
         watch::thread();
+        if arch::PAGED {
+            // SAFETY: the calls are paired. On these CPUs they only refuse shadow stacks.
+            unsafe {
+                arch::enter();
+                arch::leave();
+            }
+        }
         let slot = pool.take()?;
         let mut stack = slot.stack();
         let places = stack

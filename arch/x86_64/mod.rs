@@ -132,7 +132,6 @@ impl Context {
         entry: unsafe extern "C" fn(*const ()) -> !,
         argument: *const (),
     ) {
-        refuse_shadow_stacks();
         self.rsp.set(top.expose_provenance());
         self.rip.set(start_routine as *const () as usize);
         self.rbx.set(entry as usize);
@@ -213,16 +212,9 @@ pub fn blocking_forbidden() -> usize {
     !flags & INTERRUPT_FLAG
 }
 
+/// Refuses shadow stacks, and changes nothing.
 #[inline(always)]
 pub unsafe fn enter() {
-    refuse_shadow_stacks();
-}
-
-#[inline(always)]
-pub unsafe fn leave() {}
-
-#[inline(always)]
-fn refuse_shadow_stacks() {
     let mut pointer = 0usize;
     // SAFETY: reads the shadow stack pointer; where there is none, the encoding is a no-op.
     unsafe { asm!("rdsspq {}", inout(reg) pointer, options(nomem, nostack, preserves_flags)) };
@@ -231,6 +223,9 @@ fn refuse_shadow_stacks() {
         "cokern cannot switch stacks while hardware shadow stacks are on: turn them off"
     );
 }
+
+#[inline(always)]
+pub unsafe fn leave() {}
 
 /// Starts to load the cache line at `address`, which may be any number.
 #[cfg(feature = "std")]
