@@ -1,7 +1,5 @@
 //! `cargo xtask`: tests, lints, benchmarks and boots every part of cokern.
 
-#![allow(dead_code)]
-
 mod area;
 mod lint;
 mod paths;
