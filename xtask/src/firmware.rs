@@ -85,6 +85,12 @@ fn test_board(sh: &Shell, board: &Board) -> Result<()> {
         board.pass(sh, &images.join("hardware"), seed)?;
     }
     let faults = faults::test(sh, board, &images.join("faults"))?;
+    // At opt-level "z" the kernel has no fast paths, and leaves out what a program does not use.
+    if board.name == "mps2-an385" {
+        let images = board.build(sh, IMAGES, Profile::Smallest, &["--bins"])?;
+        board.pass(sh, &images.join("suite"), "")?;
+        board.pass(sh, &images.join("hardware"), "3")?;
+    }
     // Registers are allocated quite differently without the optimiser.
     let images = board.build(sh, IMAGES, Profile::Debug, &["--bin=hardware"])?;
     let hardware = board.pass(sh, &images.join("hardware"), "3")?;

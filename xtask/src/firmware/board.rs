@@ -51,6 +51,7 @@ pub const NAMES: [&str; BOARDS.len()] = {
 pub enum Profile {
     Debug,
     Release,
+    Smallest,
 }
 
 /// How a run ended, and all that it printed.
@@ -82,6 +83,7 @@ impl Board {
         let (profile, subdir) = match profile {
             Profile::Debug => ("dev", "debug"),
             Profile::Release => ("release", "release"),
+            Profile::Smallest => ("smallest", "smallest"),
         };
         let (target, _dir) = (self.target, sh.push_dir(dir));
         cmd!(sh, "cargo build --quiet --target {target} --profile {profile} {args...}")
