@@ -209,8 +209,8 @@ impl Family {
         let is_first = !self.has_failed.replace(true);
         if is_first {
             self.cancel();
-            self.parent.review_scopes();
-            scheduler().deliver_cancellation(self.parent);
+            self.parent.review_regions();
+            scheduler().deliver_interruption(self.parent);
         }
         is_first
     }
@@ -233,7 +233,7 @@ impl Family {
 
     /// Waits for the children, come what may. Returns what interrupted that, if anything did.
     fn finish(&self) -> Result<()> {
-        self.parent.review_scopes();
+        self.parent.review_regions();
         let outcome = self.wait(WaitReason::Children);
         if outcome.is_err() {
             self.fail();

@@ -130,7 +130,7 @@ impl Task {
     }
 
     /// Notes whether any region has tripped: call it when one does, and when one that had has closed.
-    pub fn review_scopes(&self) {
+    pub fn review_regions(&self) {
         INTERRUPTIONS.note();
         let has_tripped = |region| match region {
             RegionKind::Deadline(timer) => !timer.is_linked(),

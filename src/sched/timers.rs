@@ -41,7 +41,7 @@ impl Scheduler {
                     unsafe { self.0.withdraw() };
                 } else {
                     unlikely();
-                    self.0.task().review_scopes();
+                    self.0.task().review_regions();
                 }
             }
         }
@@ -71,7 +71,7 @@ impl Scheduler {
             wait.reason() == Some(WaitReason::Sleep) && wait.deadline() <= timer.deadline()
         };
         if !task.waiter().is_some_and(is_due) {
-            self.deliver_cancellation(task);
+            self.deliver_interruption(task);
         }
     }
 

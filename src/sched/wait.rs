@@ -388,11 +388,11 @@ impl Scheduler {
     pub fn cancel(&self, task: &Task) {
         INTERRUPTIONS.note();
         task.set_flag(flags::CANCELLED, true);
-        self.deliver_cancellation(task);
+        self.deliver_interruption(task);
     }
 
     /// Wakes a live task if it is parked where a cancellation or a deadline reaches it.
-    pub fn deliver_cancellation(&self, task: &Task) {
+    pub fn deliver_interruption(&self, task: &Task) {
         if task.waiter().is_some()
             && let Err(error) = task.check_interruption()
         {
