@@ -26,6 +26,14 @@ fn seeds_reach_every_order_and_each_repeats() {
 }
 
 #[test]
+fn neighbouring_seeds_make_unrelated_first_choices() {
+    let a_leads = |seed| sim::run_seeded(seed, order_of_three).starts_with('a');
+    let changes = (0..300).filter(|&seed| a_leads(seed) != a_leads(seed + 1)).count();
+    // Chance gives four in nine.
+    assert!((100..170).contains(&changes), "{changes}");
+}
+
+#[test]
 fn a_search_names_the_seed_whichever_way_the_test_fails() {
     let seed = (0..).find(|&seed| sim::run_seeded(seed, order_of_three) == "cba").unwrap();
     let expected = format!("failed under seed {seed}:");

@@ -172,8 +172,10 @@ impl Scheduler {
 
     /// From now on, chooses among the ready tasks of a priority at random.
     pub fn shuffle(&self, seed: u64) {
-        // Spreads neighbouring seeds apart.
-        dice().reset((seed.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32);
+        // Multiplying alone would have runs of neighbouring seeds begin with the same choice.
+        let mix =
+            |bits: u64| (bits ^ bits >> 32).wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        dice().reset((mix(mix(mix(seed))) >> 32) as u32);
         self.outside.shuffles.set(true);
         self.attention.raise();
     }
