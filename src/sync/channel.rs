@@ -72,8 +72,8 @@ impl<T, const N: usize> Channel<T, N> {
             return Ok(unsafe { self.buffer.pop_unchecked() });
         }
         unlikely();
-        let mut place = ManuallyDrop::new(Cell::new(None));
-        let (hand, mut outcome) = (&mut *place, Ok(()));
+        let place = ManuallyDrop::new(Cell::new(None));
+        let (hand, mut outcome) = (&*place, Ok(()));
         if (N == 0 || !self.buffer.is_empty()) && !self.senders.is_empty() {
             put(hand, self.take_past_sender());
         } else if !self.is_closed() {
