@@ -154,3 +154,9 @@ fn refuse_shadow_stacks() {
         "cokern cannot switch stacks while hardware shadow stacks are on: turn them off"
     );
 }
+
+/// The stack pointer of the code that a signal has interrupted.
+#[cfg(feature = "std")]
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.sp as usize
+}

@@ -6,7 +6,7 @@ use cokern::sync::Channel;
 use cokern::{Duration, Priority, Result, scope, sleep};
 use std::hint::black_box;
 
-cokern::stack_pool!(STACKS, count = 3, size = 32 * 1024);
+cokern::stack_pool!(STACKS, count = 3, size = 256 * 1024);
 
 const READINGS: u32 = 8;
 

@@ -10,8 +10,8 @@ const HEADER: usize = 12;
 /// Type A, class IN.
 const ADDRESS_RECORD: [u8; 4] = [0, 1, 0, 1];
 
-cokern::stack_pool!(CLIENTS, count = QUERIES as usize, size = 32 * 1024);
-cokern::stack_pool!(RESPONDER, count = QUERIES as usize + 1, size = 32 * 1024);
+cokern::stack_pool!(CLIENTS, count = QUERIES as usize, size = 256 * 1024);
+cokern::stack_pool!(RESPONDER, count = QUERIES as usize + 1, size = 256 * 1024);
 
 fn main() -> io::Result<()> {
     let socket = &UdpSocket::bind("127.0.0.1:0")?;

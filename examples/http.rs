@@ -1,27 +1,26 @@
 //! A keep-alive HTTP server with idle timeouts, which stops gracefully on Ctrl-C.
 //!
 //! `cargo run --release --example http [ADDRESS [IDLE_SECONDS]]`
-use cokern::io::Pollable;
-use cokern::net::{TcpListener, TcpStream};
-use cokern::{Duration, Scope, scope, shield, timeout};
+#![forbid(unsafe_code)]
+use cokern::net::{TcpListener, TcpStream, UnixStream};
+use cokern::{Duration, Instant, Scope, StackPool, scope, shield, timeout};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{FromRawFd, OwnedFd};
-
-cokern::stack_pool!(STACKS, count = 10_240, size = 64 * 1024);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut arguments = std::env::args().skip(1);
     let address = arguments.next().unwrap_or("127.0.0.1:8080".into());
     let patience = Duration::try_from_secs_f64(arguments.next().map_or(Ok(30.0), |s| s.parse())?)?;
 
+    let stacks = StackPool::map("STACKS", 10_240, 256 * 1024)?;
     let mut stop_requests = stop_requests()?;
     let listener = TcpListener::bind(address)?;
     println!("listening on http://{}/", listener.local_addr()?);
     cokern::run(|| {
         scope(|tasks| {
-            let task = STACKS.reserve()?.name("accept");
-            task.spawn_scoped(tasks, move || accept(listener, tasks, patience))?;
-            stop_requests.read_exact(&mut [0; size_of::<libc::signalfd_siginfo>()])?;
+            let task = stacks.reserve()?.name("accept");
+            task.spawn_scoped(tasks, move || accept(listener, stacks, tasks, patience))?;
+            stop_requests.read_exact(&mut [0])?;
             tasks.cancel();
             io::Result::Ok(())
         })
@@ -32,12 +31,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 fn accept<'scope>(
     listener: TcpListener,
+    stacks: &'static StackPool,
     tasks: &'scope Scope<'scope, '_, io::Error>,
     patience: Duration,
 ) -> io::Result<()> {
     loop {
         // The stack comes first, so that no connection is accepted only to be dropped.
-        let task = STACKS.reserve()?.name("http");
+        let task = stacks.reserve()?.name("http");
         let (stream, peer) = listener.accept()?;
         task.spawn_scoped(tasks, move || {
             match converse(stream, patience) {
@@ -57,24 +57,19 @@ fn accept<'scope>(
 
 fn converse(mut stream: TcpStream, patience: Duration) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    // A stop ends the wait for a request, but an answer that has begun is finished.
+    // A stop ends the wait for a request, but an answer that has begun is finished, by its deadline.
     let finish = |stream: &mut TcpStream, bytes: &[u8]| {
-        shield(|| timeout(patience, || stream.write_all(bytes)))
+        let deadline = cokern::deadline().unwrap_or(Instant::MAX);
+        shield(|| timeout(deadline - Instant::now(), || stream.write_all(bytes)))
     };
     cokern_http_handler::serve(&mut stream, Read::read, finish, patience)
 }
 
-/// Turns SIGINT and SIGTERM into records to read. Threads that start later inherit the mask.
-fn stop_requests() -> io::Result<Pollable<OwnedFd>> {
-    // SAFETY: an empty set is all zeros, and the new descriptor has no other owner.
-    unsafe {
-        let mut signals = std::mem::zeroed();
-        libc::sigaddset(&mut signals, libc::SIGINT);
-        libc::sigaddset(&mut signals, libc::SIGTERM);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
-        match libc::signalfd(-1, &signals, libc::SFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            number => Pollable::new(OwnedFd::from_raw_fd(number)),
-        }
+/// A stream that gets a byte for each SIGINT or SIGTERM.
+fn stop_requests() -> io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
     }
+    Ok(reader)
 }

@@ -6,8 +6,8 @@ use cokern::{Duration, scope, timeout};
 use std::io;
 
 // A pool for each direction, so that connections cannot take every stack and then wait for more.
-cokern::stack_pool!(UPLOADS, count = 4096, size = 64 * 1024);
-cokern::stack_pool!(DOWNLOADS, count = 4096, size = 64 * 1024);
+cokern::stack_pool!(UPLOADS, count = 2000, size = 256 * 1024);
+cokern::stack_pool!(DOWNLOADS, count = 2000, size = 256 * 1024);
 
 fn main() -> io::Result<()> {
     let mut arguments = std::env::args().skip(1);

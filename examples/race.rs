@@ -5,7 +5,7 @@
 use cokern::sync::{Condvar, Mutex};
 use cokern::{Duration, Result, scope, sim, timeout};
 
-cokern::stack_pool!(STACKS, count = 2, size = 32 * 1024);
+cokern::stack_pool!(STACKS, count = 2, size = 256 * 1024);
 
 fn hand_over(checks_first: bool) -> Result<()> {
     let (mailbox, arrived) = (Mutex::new(None), Condvar::new());

@@ -4,31 +4,34 @@ use crate::arch::{self, Context};
 use crate::env::{self, Panic};
 use crate::error::{Error, Result};
 use crate::pool::{Slot, StackPool, watch};
-use crate::sched::scheduler;
+use crate::sched::{CleanUp, scheduler};
 use crate::stack::Stack;
 use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
+use core::ptr;
 
 /// A function on a stack of its own, which passes values to and from whoever resumes it.
 ///
-/// It needs no scheduler. Inside a task it runs as a part of that task, so its body may block,
-/// and the task's deadline and cancellation apply to it. With `Input = ()` it is an [`Iterator`].
+/// Inside a task it runs as a part of that task, so its body may block, and the task's deadline
+/// and cancellation apply to it. With `Input = ()` it is an [`Iterator`].
 ///
-/// Dropping one that is suspended resumes it with `Cancelled`, so that its destructors run.
-///
-/// Do not suspend inside `LocalKey::with`: if the coroutine is kept in another thread-local, it
-/// can outlive the borrowed value when the thread ends, and nothing can detect that.
+/// Dropping one that is suspended resumes it with `Cancelled`, so that its destructors run. None is
+/// left suspended for good, since it may have borrowed a thread-local: one from [`new`](Self::new)
+/// ends with its run at the latest, and one from [`scoped`](Self::scoped) with that call.
 ///
 /// ```
 /// use cokern::{Coroutine, Result, Suspender};
 ///
-/// cokern::stack_pool!(STACKS, count = 1, size = 32 * 1024);
+/// cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
 ///
-/// let squares = Coroutine::new(&STACKS, |out: &Suspender<(), u32>, ()| {
-///     (1..).try_for_each(|number| out.suspend(number * number))
+/// cokern::run(|| {
+///     let squares = Coroutine::new(&STACKS, |out: &Suspender<(), u32>, ()| {
+///         (1..).try_for_each(|number| out.suspend(number * number))
+///     })?;
+///     assert!(squares.take(3).eq([1, 4, 9]));
+///     Result::<()>::Ok(())
 /// })?;
-/// assert!(squares.take(3).eq([1, 4, 9]));
 /// # Ok::<_, cokern::Error>(())
 /// ```
 pub struct Coroutine<'a, Input, Output, Return> {
@@ -37,7 +40,7 @@ pub struct Coroutine<'a, Input, Output, Return> {
     shared: *const Shared<Input, Output, Return>,
     /// What the body returned, if `Iterator::next` saw it.
     result: Option<Return>,
-    /// Invariant, so that one that borrows cannot be swapped for an owned one and forgotten.
+    /// Invariant, so that a scoped one cannot be swapped for another and outlive its scope.
     borrows: PhantomData<&'a mut &'a ()>,
 }
 
@@ -61,6 +64,8 @@ pub struct Suspender<Input, Output> {
     /// Whether interrupts were masked at the latest resume.
     #[cfg(target_os = "none")]
     began_masked: Cell<bool>,
+    /// Whether the latest resume was made during a panic.
+    began_unwinding: Cell<bool>,
     /// Each is written just before a switch, and read just after it.
     input: UnsafeCell<MaybeUninit<Input>>,
     output: UnsafeCell<MaybeUninit<Output>>,
@@ -77,6 +82,11 @@ enum State {
 /// The top of a coroutine's stack.
 #[repr(C)]
 struct Shared<Input, Output, Return> {
+    /// Linked while the coroutine is suspended and belongs to a run.
+    clean_up: CleanUp,
+    is_owned: bool,
+    /// Set if the handle is dropped while the run is ending the coroutine.
+    orphan: Cell<Option<&'static Slot>>,
     suspender: Suspender<Input, Output>,
     body: *mut (),
     /// `None` if it was dropped before it started.
@@ -86,7 +96,8 @@ struct Shared<Input, Output, Return> {
 impl<Input, Output> Suspender<Input, Output> {
     /// Hands `value` to the resumer, and returns the input of the next resume.
     ///
-    /// Fails with `Cancelled`, from then on, once the coroutine has been dropped.
+    /// Fails with `Cancelled`, from then on, once the coroutine has been dropped; and with
+    /// `Panicked` while the body is unwinding.
     ///
     /// # Panics
     ///
@@ -107,6 +118,10 @@ impl<Input, Output> Suspender<Input, Output> {
              suspend after it, or put it around the resume"
         );
         if self.state.get() == State::Live {
+            if env::is_unwinding() && !self.began_unwinding.get() {
+                // The resumer would seem to be panicking.
+                return Err(Error::Panicked);
+            }
             let is_masked = arch::blocking_forbidden() != 0;
             #[cfg(target_os = "none")]
             assert!(
@@ -126,11 +141,20 @@ impl<Input, Output> Suspender<Input, Output> {
         self.take_input()
     }
 
+    /// Runs a suspended coroutine to its end: once cancelled, it cannot suspend.
+    #[inline(always)]
+    unsafe fn cancel(&self) {
+        self.state.set(State::Cancelled);
+        // SAFETY: it is stopped at `inside`.
+        unsafe { arch::resume(&self.outside, &self.inside) };
+    }
+
     /// Must be called once after each resume.
     #[inline(always)]
     fn take_input(&self) -> Result<Input> {
         #[cfg(target_os = "none")]
         self.began_masked.set(arch::blocking_forbidden() != 0);
+        self.began_unwinding.set(env::is_unwinding());
         match self.state.get() {
             // SAFETY: `resume` has just written it.
             State::Live => Ok(unsafe { self.input.get().cast::<Input>().read() }),
@@ -142,26 +166,38 @@ impl<Input, Output> Suspender<Input, Output> {
 impl<Input: 'static, Output: 'static, Return: 'static> Coroutine<'static, Input, Output, Return> {
     /// Makes a coroutine on a stack from `pool`. The first [`resume`](Self::resume) starts `body`.
     ///
+    /// It belongs to the caller's run, which cancels it on the way out if it is still suspended.
     /// Fails as [`spawn`](crate::spawn) does.
+    ///
+    /// # Panics
+    ///
+    /// Outside a task, where there is only [`scoped`](Self::scoped).
     #[inline]
     pub fn new(
         pool: &'static StackPool,
         body: impl FnOnce(&Suspender<Input, Output>, Input) -> Return + 'static,
     ) -> Result<Self> {
-        Self::prepare(pool, body)
+        assert!(
+            scheduler().try_task().is_some(),
+            "`Coroutine::new` must be called in a task: elsewhere, use `Coroutine::scoped`"
+        );
+        let coroutine = Self::prepare(pool, body, true)?;
+        // SAFETY: the stack stays taken until `collect` or the run has unlinked this.
+        unsafe { scheduler().clean_ups.push_back(&(*coroutine.shared).clean_up) };
+        Ok(coroutine)
     }
 }
 
 impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return> {
-    /// Like [`new`](Coroutine::new), for a body that borrows. The coroutine is lent to `user`, and
-    /// is finished before this returns.
+    /// Like [`new`](Coroutine::new), for a body that borrows, or where there is no scheduler. The
+    /// coroutine is lent to `user`, and is finished before this returns.
     #[inline]
     pub fn scoped<T>(
         pool: &'static StackPool,
         body: impl FnOnce(&Suspender<Input, Output>, Input) -> Return + 'a,
-        user: impl FnOnce(&mut Self) -> T,
+        user: impl FnOnce(&mut Coroutine<'_, Input, Output, Return>) -> T,
     ) -> Result<T> {
-        let mut coroutine = Self::prepare(pool, body)?;
+        let mut coroutine = Self::prepare(pool, body, false)?;
         let outcome = env::catch(|| user(&mut coroutine));
         // Finished before a panic goes on, so that its clean-up may still block.
         drop(coroutine);
@@ -172,6 +208,7 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
     fn prepare<F: FnOnce(&Suspender<Input, Output>, Input) -> Return>(
         pool: &'static StackPool,
         body: F,
+        is_owned: bool,
     ) -> Result<Self> {
         watch::thread();
         if arch::PAGED {
@@ -197,6 +234,11 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
             (&raw mut (*suspender).state).write(Cell::new(State::Live));
             #[cfg(target_os = "none")]
             (&raw mut (*suspender).began_masked).write(Cell::new(false));
+            (&raw mut (*suspender).began_unwinding).write(Cell::new(false));
+            (&raw mut (*shared).clean_up)
+                .write(CleanUp::new(end_with_run::<Input, Output, Return>));
+            (&raw mut (*shared).is_owned).write(is_owned);
+            (&raw mut (*shared).orphan).write(Cell::new(None));
             (&raw mut (*shared).body).write(place.cast());
             // Or an overflow here would be blamed on the slot's last task.
             slot.phase.set(crate::pool::Phase::Running);
@@ -235,10 +277,11 @@ impl<Input, Output, Return> Coroutine<'_, Input, Output, Return> {
         }
     }
 
-    /// Whether the body has ended. Its stack has then gone back to the pool.
+    /// Whether the body has ended, by itself or with its run.
     #[inline(always)]
     pub fn is_finished(&self) -> bool {
-        self.slot.is_none()
+        // SAFETY: the shared part lasts as long as the slot is held.
+        self.slot.is_none() || unsafe { (*self.shared).suspender.state.get() != State::Live }
     }
 
     /// Takes what the body returned, if that is what ended an iteration. A generator that can fail
@@ -253,6 +296,9 @@ impl<Input, Output, Return> Coroutine<'_, Input, Output, Return> {
         // SAFETY: the body has written its outcome, and has left the stack.
         unsafe {
             let outcome = (*self.shared).outcome.get().read().assume_init();
+            if (*self.shared).is_owned {
+                scheduler().clean_ups.remove(&(*self.shared).clean_up);
+            }
             self.slot.take().unwrap_unchecked().release();
             outcome
         }
@@ -277,14 +323,16 @@ impl<Output, Return> Iterator for Coroutine<'_, (), Output, Return> {
 impl<Input, Output, Return> Drop for Coroutine<'_, Input, Output, Return> {
     #[inline]
     fn drop(&mut self) {
-        if self.is_finished() {
-            return;
-        }
-        // SAFETY: as in `resume`. Once cancelled it cannot suspend, so it comes back ended.
+        let Some(slot) = self.slot else { return };
+        // SAFETY: the shared part lasts as long as the slot is held. If the coroutine is not live,
+        // its run has cancelled it, and takes its outcome.
         let outcome = unsafe {
-            let suspender = &(*self.shared).suspender;
-            suspender.state.set(State::Cancelled);
-            arch::resume(&suspender.outside, &suspender.inside);
+            let shared = &*self.shared;
+            match shared.suspender.state.get() {
+                State::Live => shared.suspender.cancel(),
+                State::Cancelled => return shared.orphan.set(Some(slot)),
+                State::Ended => return slot.release(),
+            }
             self.collect()
         };
         match outcome {
@@ -293,6 +341,21 @@ impl<Input, Output, Return> Drop for Coroutine<'_, Input, Output, Return> {
             Err(panic) => env::resume(panic),
         }
     }
+}
+
+/// Ends a coroutine that is still suspended when its run has no other task left.
+unsafe fn end_with_run<Input, Output, Return>(clean_up: *const CleanUp) {
+    // SAFETY: the clean-up is the first field, and was linked, so the coroutine is suspended.
+    // `prepare` exposed the stack.
+    let outcome = unsafe {
+        let shared: &Shared<Input, Output, Return> =
+            &*ptr::with_exposed_provenance(clean_up.addr());
+        shared.suspender.cancel();
+        let outcome = shared.outcome.get().read().assume_init();
+        shared.orphan.take().inspect(|slot| slot.release());
+        outcome
+    };
+    drop(outcome.unwrap_or_else(|panic| env::resume(panic)));
 }
 
 unsafe extern "C" fn coroutine_entry<Input, Output, Return, F>(shared: *const ()) -> !

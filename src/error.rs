@@ -6,7 +6,7 @@ use core::fmt;
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a call did not do its work. The call has had no effect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Error {
@@ -30,6 +30,52 @@ pub enum Error {
     Panicked,
     /// Every task is waiting, and nothing can wake any of them.
     Deadlock,
+}
+
+/// What `Debug` writes for [`Error::Cancelled`]. The last byte, which it leaves out, keeps the
+/// linker from merging this with a string that reads the same.
+static CANCELLED: [u8; 10] = *b"Cancelled\xff";
+
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            // SAFETY: these bytes are ASCII.
+            Self::Cancelled => unsafe { str::from_utf8_unchecked(&CANCELLED[..9]) },
+            Self::TimedOut => "TimedOut",
+            Self::Closed => "Closed",
+            Self::WouldBlock => "WouldBlock",
+            Self::NoStack => "NoStack",
+            Self::TooLarge => "TooLarge",
+            Self::NoGuard => "NoGuard",
+            Self::NoMemory => "NoMemory",
+            Self::Panicked => "Panicked",
+            Self::Deadlock => "Deadlock",
+        })
+    }
+}
+
+/// Whether `error` is [`Error::Cancelled`], or holds that value at any depth.
+///
+/// `Debug` is the only trait that enums, `io::Error`, boxes and `anyhow::Error` all have, and each
+/// passes it on to what it holds. So this formats the error, and watches for the address of
+/// `CANCELLED`. Other text does not count, however it reads.
+#[inline]
+pub(crate) fn is_cancellation<E: fmt::Debug>(error: &E) -> bool {
+    struct Search(bool);
+    impl fmt::Write for Search {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 |= text.as_ptr() == CANCELLED.as_ptr();
+            Ok(())
+        }
+    }
+    // This case is settled at compile time, so most firmware links no formatting code.
+    if typeid::of::<E>() == typeid::of::<Error>() {
+        // SAFETY: the two types are the same.
+        return unsafe { *core::ptr::from_ref(error).cast::<Error>() } == Error::Cancelled;
+    }
+    let mut search = Search(false);
+    // The plain form of an `anyhow::Error` shows only messages, and resolves a backtrace.
+    fmt::write(&mut search, format_args!("{error:#?}")).is_ok() && search.0
 }
 
 impl fmt::Display for Error {

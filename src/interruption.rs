@@ -1,7 +1,10 @@
 //! Giving way to other tasks, and what may interrupt a wait.
 
+use crate::env;
 use crate::error::{Error, Result};
 use crate::sched::{RegionKind, scheduler};
+use crate::time::Instant;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 /// Lets the other ready tasks of this priority, and any of a higher one, run first.
@@ -23,7 +26,7 @@ pub fn yield_now() {
 pub fn checkpoint() -> Result<()> {
     let scheduler = scheduler();
     let task = scheduler.task();
-    if scheduler.outside.caller_is_unwinding() {
+    if env::is_unwinding() {
         return Err(Error::Panicked);
     }
     scheduler.yield_now();
@@ -33,6 +36,49 @@ pub fn checkpoint() -> Result<()> {
         Some(deadline) if deadline <= scheduler.now_in(task) => Err(Error::TimedOut),
         _ => Ok(()),
     }
+}
+
+/// How many calls to an outside source may succeed in a row before the caller yields.
+const CALLS_PER_TURN: u8 = 32;
+
+/// Counts a call to an outside source, and says whether the caller should yield before it.
+#[inline(always)]
+pub(crate) fn turn_is_over() -> bool {
+    let scheduler = scheduler();
+    let left = scheduler.calls_left.load(Relaxed).checked_sub(1).filter(|_| scheduler.may_go_on());
+    left.map(|left| scheduler.calls_left.store(left, Relaxed)).is_none()
+}
+
+/// Comes before a call that may find an outside source ready, so that a loop over one that always
+/// is can be interrupted, and starves no other task. `backlog` gives how many events the source
+/// can hold, or zero if the call is going to wait anyway.
+///
+/// A call that need not wait usually succeeds in an interrupted task. So past a deadline one more
+/// does, and after a cancellation a whole backlog, which is enough to drain what was there.
+#[inline(always)]
+pub(crate) fn take_turns(backlog: impl FnOnce() -> usize) -> Result<()> {
+    if turn_is_over() { give_way(backlog()) } else { Ok(()) }
+}
+
+/// Says that the caller has just waited.
+#[inline(always)]
+pub(crate) fn note_new_turn() {
+    scheduler().calls_left.store(CALLS_PER_TURN, Relaxed);
+}
+
+#[cold]
+fn give_way(backlog: usize) -> Result<()> {
+    let Some(task) = scheduler().try_task().filter(|_| backlog > 0 && !env::is_unwinding()) else {
+        return Ok(());
+    };
+    let Err(error) = checkpoint() else {
+        note_new_turn();
+        return Ok(());
+    };
+    scheduler().calls_left.store(0, Relaxed);
+    task.overdue_calls.set(task.overdue_calls.get().saturating_add(1));
+    let allowed = if error == Error::Cancelled { backlog } else { 1 };
+    if task.overdue_calls.get() > allowed { Err(error) } else { Ok(()) }
 }
 
 /// Calls `is_done` until it returns true, with a [`checkpoint`] between calls.
@@ -61,10 +107,17 @@ pub fn timeout<T>(limit: Duration, action: impl FnOnce() -> T) -> T {
     scheduler().with_deadline(limit, action)
 }
 
+/// The earliest deadline that a [`timeout`] has put on the caller, if any. A [`shield`] hides those
+/// outside it, so ask first where clean-up should outlast a cancellation but not the deadline.
+#[inline]
+pub fn deadline() -> Option<Instant> {
+    scheduler().try_task()?.deadline()
+}
+
 /// [`timeout`], for the C library, which has a deadline already and need not read the clock.
 #[cfg(feature = "std")]
 #[inline(always)]
-pub fn timeout_at<T>(deadline: crate::time::Instant, action: impl FnOnce() -> T) -> T {
+pub fn timeout_at<T>(deadline: Instant, action: impl FnOnce() -> T) -> T {
     scheduler().until(scheduler().task(), deadline, false, action)
 }
 

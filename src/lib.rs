@@ -3,7 +3,7 @@
 //! ```
 //! use cokern::{Duration, sleep, spawn};
 //!
-//! cokern::stack_pool!(STACKS, count = 1, size = 32 * 1024);
+//! cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
 //!
 //! let answer = cokern::run(|| {
 //!     let task = spawn(&STACKS, || sleep(Duration::from_millis(1)).map(|()| 42))?;
@@ -96,7 +96,7 @@ pub use coroutine::{Coroutine, Step, Suspender};
 pub use error::{Error, Result, SendError};
 pub use future::block_on;
 pub use inspect::{TaskInfo, TaskState, Tasks, current, tasks};
-pub use interruption::{checkpoint, poll_until, shield, timeout, yield_now};
+pub use interruption::{checkpoint, deadline, poll_until, shield, timeout, yield_now};
 pub use local::TaskLocal;
 pub use pool::StackPool;
 #[cfg(feature = "std")]
@@ -118,9 +118,14 @@ pub mod __private {
     pub use crate::interruption::timeout_at;
     pub use crate::pool::{PoolState, Slot, StaticMemory, StaticSource};
     pub use crate::select::wait_for_first;
-    pub use crate::stack::stride;
+    pub use crate::stack::pool_bytes;
     pub use heapless::object_pool;
+
+    pub const BUILT_FOR_APX: bool = cfg!(apx);
 }
+
+#[cfg(test)]
+mod cost_tests;
 
 /// The code in the guide runs as tests.
 #[cfg(doctest)]

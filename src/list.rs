@@ -51,6 +51,8 @@ pub trait Linked<Role = ()>: Sized {
     /// The item after this one, which must be in a ring.
     #[inline(always)]
     unsafe fn next<'a>(&self) -> &'a Self {
+        #[cfg(test)]
+        crate::cost_tests::count_step();
         // SAFETY: the neighbours of a linked item are alive.
         unsafe { self.links().next.get() }
     }

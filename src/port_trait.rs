@@ -35,13 +35,6 @@ pub unsafe trait Port {
         self.now()
     }
 
-    /// Whether a `poll` may be skipped: it would find no event, and `alarm` is not due. The port
-    /// must say no every few milliseconds, so that the kernel notices if turns grow long.
-    #[cfg(feature = "std")]
-    fn is_quiet(&self, _alarm: Instant) -> bool {
-        false
-    }
-
     /// A recent time, if that is cheaper to read than the exact one. It stamps a task's birth.
     #[cfg(feature = "std")]
     fn coarse_now(&self) -> Instant {

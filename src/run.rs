@@ -1,5 +1,6 @@
 //! Starting the kernel.
 
+use crate::env;
 use crate::pool::watch;
 use crate::port_trait::Port;
 use crate::ready::WakePolicy;
@@ -16,7 +17,7 @@ use crate::sched::scheduler;
 #[inline(always)]
 pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
     watch::thread();
-    scheduler().run(port, body)
+    env::without_unwinding(|| scheduler().run(port, body))
 }
 
 /// Sets where woken tasks go, for the rest of this run.

@@ -1,14 +1,14 @@
 //! Tasks that borrow from their parent, and end before it goes on.
 
 use crate::env;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, is_cancellation};
 use crate::list::{Linked, Links, List};
 use crate::pool::{Phase, StackPool};
 use crate::sched::{RegionKind, Task, WaitQueue, WaitReason, scheduler};
 use crate::spawn::{Builder, exit};
 use core::cell::Cell;
+use core::fmt::Debug;
 use core::marker::PhantomData;
-use core::mem;
 
 /// Runs `body`, which may start children that borrow from the caller, and returns only after
 /// every child has.
@@ -18,10 +18,12 @@ use core::mem;
 /// passes, while it waits for the children, they are cancelled and that error is returned. If the
 /// body panics, they are cancelled and awaited before the panic goes on.
 ///
+/// A cancellation never hides another error: if a child's clean-up fails, that is returned.
+///
 /// ```
 /// use cokern::{Error, scope};
 ///
-/// cokern::stack_pool!(STACKS, count = 2, size = 32 * 1024);
+/// cokern::stack_pool!(STACKS, count = 2, size = 256 * 1024);
 ///
 /// let mut halves = [0, 0];
 /// cokern::run(|| {
@@ -36,10 +38,11 @@ use core::mem;
 /// # Ok::<_, Error>(())
 /// ```
 ///
-/// The error type can be any that [`Error`] converts to:
+/// The error type can be any that [`Error`] converts to. An error counts as a cancellation if its
+/// `Debug` form shows an [`Error::Cancelled`] that it holds, as a derived one does.
 ///
 /// ```
-/// # cokern::stack_pool!(STACKS, count = 1, size = 32 * 1024);
+/// # cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
 /// fn parse(text: &str) -> Result<u8, Box<dyn std::error::Error>> {
 ///     let mut number = 0;
 ///     cokern::scope(|tasks| {
@@ -52,7 +55,7 @@ use core::mem;
 /// assert!(cokern::run(|| parse("seven")).is_err());
 /// ```
 #[inline]
-pub fn scope<'env, T, E: From<Error> + 'env>(
+pub fn scope<'env, T, E: From<Error> + Debug + 'env>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env, E>) -> Result<T, E>,
 ) -> Result<T, E> {
     let scope = Scope {
@@ -62,6 +65,7 @@ pub fn scope<'env, T, E: From<Error> + 'env>(
             waiters: WaitQueue::new(),
             is_cancelled: Cell::new(false),
             has_failed: Cell::new(false),
+            reports_panic: Cell::new(false),
         },
         child_error: Cell::new(None),
         lifetimes: PhantomData,
@@ -70,27 +74,35 @@ pub fn scope<'env, T, E: From<Error> + 'env>(
     let region = RegionKind::Scope { failed: &family.has_failed };
     let outcome = env::catch(|| family.parent.within(region, || body(&scope)));
     // No user code, not even a destructor, may run or unwind until the children have ended.
+    let child_failed_first = family.has_failed.get();
     if !matches!(outcome, Ok(Ok(_))) {
         family.fail();
     }
     let interruption = family.finish();
     let outcome = outcome.unwrap_or_else(|panic| env::resume(panic));
-    match (scope.child_error.take(), outcome, interruption) {
-        (Some(error), ..) | (None, Err(error), _) => Err(error),
-        (None, Ok(_), Err(error)) => Err(error.into()),
-        (None, Ok(value), Ok(())) => Ok(value),
+    let outcome = outcome.and_then(|value| Ok(interruption.map(|()| value)?));
+    match (outcome, scope.child_error.take()) {
+        (outcome, None) => outcome,
+        (Ok(_), Some(childs)) => Err(childs),
+        (Err(own), Some(childs)) if child_failed_first => Err(to_report(childs, own)),
+        (Err(own), Some(childs)) => Err(to_report(own, childs)),
     }
+}
+
+/// Of two errors, the earlier, unless only the later is more than a cancellation.
+fn to_report<E: Debug>(earlier: E, later: E) -> E {
+    if is_cancellation(&earlier) && !is_cancellation(&later) { later } else { earlier }
 }
 
 /// Starts the children of a [`scope`]. They may use it too.
 pub struct Scope<'scope, 'env: 'scope, E: 'env = Error> {
     family: Family,
-    /// Set if a child's error was the first.
+    /// The error to report of those that children have returned.
     child_error: Cell<Option<E>>,
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
-impl<'scope, E: From<Error>> Scope<'scope, '_, E> {
+impl<'scope, E: From<Error> + Debug> Scope<'scope, '_, E> {
     /// Starts a child on a stack from `pool`, and fails as [`spawn`](crate::spawn) does. To name
     /// it or wait for a stack, use [`Builder::spawn_scoped`].
     #[inline]
@@ -104,8 +116,8 @@ impl<'scope, E: From<Error>> Scope<'scope, '_, E> {
 
     /// Cancels the children, and any that start later, but not the body.
     ///
-    /// The `Cancelled` that they then return is not an error of the scope. It is known by being
-    /// the same variant of `E` as `Error::Cancelled` converts to, in a child that was told so.
+    /// The `Cancelled` that they then return is not an error of the scope, however it is wrapped.
+    /// Any other error is.
     pub fn cancel(&self) {
         self.family.cancel();
     }
@@ -115,27 +127,25 @@ impl<'scope, E: From<Error>> Scope<'scope, '_, E> {
         self.family.wait(WaitReason::Join)
     }
 
-    /// Takes note of how a child has ended, while it is still running.
-    fn settle(&self, child: &Task, error: E) {
-        let family = &self.family;
-        let was_asked = family.is_cancelled.get() && child.saw_cancellation();
-        if was_asked && mem::discriminant(&error) == mem::discriminant(&Error::Cancelled.into()) {
+    /// Takes note of the error that a child has returned.
+    fn settle(&self, error: E) {
+        if self.family.is_cancelled.get() && is_cancellation(&error) {
             return;
         }
-        self.fail(error);
-    }
-
-    fn fail(&self, error: E) {
-        if self.family.fail() {
-            self.child_error.set(Some(error));
+        self.family.fail();
+        // `Debug` and `Drop` are user code and may block, so another error can arrive meanwhile.
+        let mut error = error;
+        while let Some(other) = self.child_error.take() {
+            error = to_report(other, error);
         }
+        self.child_error.set(Some(error));
     }
 }
 
 impl Builder {
     /// Starts the task as a child of `scope`. Fails with `TooLarge`, as [`spawn`](crate::spawn) does.
     #[inline(always)]
-    pub fn spawn_scoped<'scope, E: From<Error>, F: FnOnce() -> Result<(), E> + 'scope>(
+    pub fn spawn_scoped<'scope, E: From<Error> + Debug, F: FnOnce() -> Result<(), E> + 'scope>(
         self,
         scope: &'scope Scope<'scope, '_, E>,
         body: F,
@@ -164,7 +174,7 @@ struct Start<'scope, 'env, E, F> {
 
 unsafe extern "C" fn scoped_task_entry<E, F>(start: *const ()) -> !
 where
-    E: From<Error>,
+    E: From<Error> + Debug,
     F: FnOnce() -> Result<(), E>,
 {
     // SAFETY: `spawn_scoped` wrote it all, and the body is read once. The task ends with no switch
@@ -176,12 +186,16 @@ where
             scheduler().cancel(child.task);
         }
         let outcome = env::catch(|| {
-            (&raw const (*start).body).read()()
-                .unwrap_or_else(|error| scope.settle(child.task, error))
+            (&raw const (*start).body).read()().unwrap_or_else(|error| scope.settle(error))
         });
         if let Err(panic) = outcome {
             env::discard(panic);
-            let _ = env::catch(|| scope.fail(Error::Panicked.into())).map_err(env::discard);
+            if !scope.family.has_failed.get() {
+                scope.family.reports_panic.set(true);
+            } else if !scope.family.reports_panic.get() {
+                scheduler().outside.note_panic(child.task);
+            }
+            let _ = env::catch(|| scope.settle(Error::Panicked.into())).map_err(env::discard);
         }
         scope.family.remove(child);
         exit(Phase::Returned)
@@ -195,8 +209,10 @@ struct Family {
     /// Those who wait for no child to be left.
     waiters: WaitQueue,
     is_cancelled: Cell<bool>,
-    /// The error to return has been decided.
+    /// The scope will return an error.
     has_failed: Cell<bool>,
+    /// That error is `Panicked`, so it does not hide a later panic.
+    reports_panic: Cell<bool>,
 }
 
 struct Child {
@@ -218,15 +234,13 @@ impl Family {
         }
     }
 
-    /// Cancels the children and the body. Returns whether this is the first failure.
-    fn fail(&self) -> bool {
-        let is_first = !self.has_failed.replace(true);
-        if is_first {
+    /// Cancels the children and the body.
+    fn fail(&self) {
+        if !self.has_failed.replace(true) {
             self.cancel();
             self.parent.review_regions();
             scheduler().deliver_interruption(self.parent);
         }
-        is_first
     }
 
     #[inline]

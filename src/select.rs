@@ -4,11 +4,11 @@
 //! [`at`], [`after`], and the methods whose names begin with `on_`.
 
 use crate::error::Result;
+use crate::interruption::{note_new_turn, take_turns};
 use crate::sched::{Task, WaitQueue, WaitReason, Waiter, dice, scheduler};
 use crate::time::Instant;
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
-use core::ops::Range;
 use core::time::Duration;
 use sealed::Sources;
 pub(crate) use sealed::{Record, Source};
@@ -45,6 +45,14 @@ mod sealed {
     pub unsafe trait Source {
         fn record(&self) -> &Record;
 
+        /// Whether it can become ready with no task's help.
+        const IS_OUTSIDE: bool = false;
+
+        /// For such a source, if it is ready, how many events it can hold. Otherwise zero.
+        fn backlog(&self) -> usize {
+            0
+        }
+
         /// Takes effect now, if it can.
         fn attempt(&self) -> bool;
 
@@ -68,25 +76,37 @@ mod sealed {
     }
 
     /// The events of one wait, as `(&first, (&second, ()))`, so that no call goes through a table.
-    /// Each method is that of `Source` for them all, and `index` is the number of the first.
     pub trait Sources: Copy {
         const COUNT: usize;
+        const HAS_OUTSIDE: bool;
 
-        /// Stops at the first in `part` that takes effect, and returns its number.
-        fn attempt(self, index: usize, part: Range<usize>) -> Option<usize>;
+        /// The sum of their backlogs.
+        fn backlog(self) -> usize;
 
-        /// Writes each record too, as a sibling of `first`.
+        /// `Source::attempt`, for the event at `index`.
+        fn attempt(self, index: u8) -> bool;
+
+        /// Writes each record, as a sibling of `first`.
         ///
         /// # Safety
         ///
-        /// As for `Source`; and the events are distinct, and in no wait.
-        unsafe fn enlist(
+        /// The events are distinct, and in no wait.
+        unsafe fn prepare(
             self,
             first: Option<&Waiter>,
             task: Option<&'static Task>,
             why: WaitReason,
         );
 
+        /// `Source::enlist`, for the event at `index`.
+        ///
+        /// # Safety
+        ///
+        /// As for `Source`; and the records have been prepared.
+        unsafe fn enlist(self, index: u8);
+
+        /// `Source::settle`, for them all. `index` is the number of the first.
+        ///
         /// # Safety
         ///
         /// They have been enlisted.
@@ -100,7 +120,7 @@ impl Record {
         Self(UnsafeCell::new(MaybeUninit::uninit()))
     }
 
-    /// `Sources::enlist` must have written it.
+    /// `Sources::prepare` must have written it.
     #[inline(always)]
     unsafe fn get(&self) -> &Waiter {
         // SAFETY: it is written only there, while no reference to it is in use.
@@ -115,21 +135,33 @@ impl Record {
 /// The events are distinct, and none is in another wait: a record must not be linked twice.
 #[doc(hidden)]
 #[inline(always)]
-pub unsafe fn wait_for_first<S: Source, Rest: Sources>(events: (&S, Rest)) -> Result<usize> {
+pub unsafe fn wait_for_first<S: Source, Rest: Sources, const N: usize>(
+    events: (&S, Rest),
+    _one_for_each: [(); N],
+) -> Result<usize> {
+    const { assert!(N == 1 + Rest::COUNT && N <= 256) };
     scheduler().task();
+    if <(&S, Rest)>::HAS_OUTSIDE {
+        take_turns(|| events.backlog())?;
+    }
     loop {
-        // Each starts in turn, so that an event that is always ready cannot starve the others.
-        let start = dice().next_turn() % (1 + Rest::COUNT);
-        let mut part = (start, usize::MAX);
-        loop {
-            if let Some(index) = events.attempt(0, part.0..part.1) {
-                return Ok(index);
-            } else if part.0 == 0 {
-                break;
+        // Every order is as likely, so events that are ready together, or are woken by the same
+        // cause, get equal shares. This is Fisher and Yates's shuffle, cut short at a success.
+        let mut order: [u8; N] = core::array::from_fn(|index| index as u8);
+        let mut fraction = dice().next_fraction();
+        for tried in 0..N {
+            let scaled = u64::from(fraction) * (N - tried) as u64;
+            let pick = (scaled >> 32) as usize;
+            fraction = (scaled as u32).wrapping_add(pick as u32);
+            order.swap(tried, (tried + pick).min(N - 1));
+            if events.attempt(order[tried]) {
+                return Ok(order[tried].into());
             }
-            part = (0, start);
         }
-        if let Some(index) = wait_once(events, WaitReason::Select)? {
+        if let Some(index) = wait_once(events, order, WaitReason::Select)? {
+            if <(&S, Rest)>::HAS_OUTSIDE {
+                note_new_turn();
+            }
             return Ok(index);
         }
     }
@@ -139,7 +171,7 @@ pub unsafe fn wait_for_first<S: Source, Rest: Sources>(events: (&S, Rest)) -> Re
 #[cfg_attr(not(tiny), inline(always))]
 pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Output> {
     while !event.attempt() {
-        match wait_once((&event, ()), reason) {
+        match wait_once((&event, ()), [0], reason) {
             Ok(Some(_)) => break,
             Ok(None) => {}
             // It may have come from outside and not been delivered yet.
@@ -152,8 +184,9 @@ pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Outp
 
 /// Parks a task on `events`. Returns `None` if the winner found that another task was quicker.
 #[cfg_attr(not(tiny), inline(always))]
-fn wait_once<S: Source, Rest: Sources>(
+fn wait_once<S: Source, Rest: Sources, const N: usize>(
     events: (&S, Rest),
+    order: [u8; N],
     reason: WaitReason,
 ) -> Result<Option<usize>> {
     /// Settles the events if `park` unwinds.
@@ -171,7 +204,10 @@ fn wait_once<S: Source, Rest: Sources>(
     // SAFETY: the caller is a task. The events are distinct and stay borrowed, their records are
     // in no list to begin with, and `park` unlinks them.
     unsafe {
-        events.enlist(None, task, reason);
+        events.prepare(None, task, reason);
+        for index in order {
+            events.enlist(index);
+        }
         let unwind = Unwind(events);
         let outcome = scheduler.park_after(calm, events.0.record().get(), task);
         core::mem::forget(unwind);
@@ -182,14 +218,23 @@ fn wait_once<S: Source, Rest: Sources>(
 
 impl Sources for () {
     const COUNT: usize = 0;
+    const HAS_OUTSIDE: bool = false;
 
     #[inline(always)]
-    fn attempt(self, _: usize, _: Range<usize>) -> Option<usize> {
-        None
+    fn backlog(self) -> usize {
+        0
     }
 
     #[inline(always)]
-    unsafe fn enlist(self, _: Option<&Waiter>, _: Option<&'static Task>, _: WaitReason) {}
+    fn attempt(self, _: u8) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    unsafe fn prepare(self, _: Option<&Waiter>, _: Option<&'static Task>, _: WaitReason) {}
+
+    #[inline(always)]
+    unsafe fn enlist(self, _: u8) {}
 
     #[inline(always)]
     unsafe fn settle(self, _: usize, _: bool, _: bool) -> Option<usize> {
@@ -199,17 +244,20 @@ impl Sources for () {
 
 impl<S: Source, Rest: Sources> Sources for (&S, Rest) {
     const COUNT: usize = 1 + Rest::COUNT;
+    const HAS_OUTSIDE: bool = S::IS_OUTSIDE || Rest::HAS_OUTSIDE;
 
     #[inline(always)]
-    fn attempt(self, index: usize, part: Range<usize>) -> Option<usize> {
-        if part.start <= index && index < part.end && self.0.attempt() {
-            return Some(index);
-        }
-        self.1.attempt(index + 1, part)
+    fn backlog(self) -> usize {
+        self.0.backlog().saturating_add(self.1.backlog())
     }
 
     #[inline(always)]
-    unsafe fn enlist(self, first: Option<&Waiter>, task: Option<&'static Task>, why: WaitReason) {
+    fn attempt(self, index: u8) -> bool {
+        if index == 0 || Rest::COUNT == 0 { self.0.attempt() } else { self.1.attempt(index - 1) }
+    }
+
+    #[inline(always)]
+    unsafe fn prepare(self, first: Option<&Waiter>, task: Option<&'static Task>, why: WaitReason) {
         // SAFETY: as the caller promises.
         unsafe {
             self.0.record().0.get().write(MaybeUninit::new(Waiter::new(task, Some(why))));
@@ -217,8 +265,19 @@ impl<S: Source, Rest: Sources> Sources for (&S, Rest) {
             if let Some(first) = first {
                 first.add_sibling(waiter);
             }
-            self.0.enlist(waiter);
-            self.1.enlist(Some(first.unwrap_or(waiter)), task, why);
+            self.1.prepare(Some(first.unwrap_or(waiter)), task, why);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn enlist(self, index: u8) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if index == 0 || Rest::COUNT == 0 {
+                self.0.enlist(self.0.record().get());
+            } else {
+                self.1.enlist(index - 1);
+            }
         }
     }
 
@@ -310,7 +369,7 @@ pub fn after(duration: Duration) -> impl Event<Output = ()> {
 
 /// Waits for the first of several [`Event`]s, and runs its arm. Exactly one takes effect.
 ///
-/// Each arm is `pattern = event => expression`. If several events are ready, they take turns,
+/// Each arm is `pattern = event => expression`. Events that are ready together get equal shares,
 /// so none starves. The value is `Ok` of the arm's; if the wait is interrupted it is that
 /// error, and no event has taken effect. An arm may `break`, `continue`, `return` and use `?`.
 ///
@@ -343,6 +402,7 @@ macro_rules! select {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __select {
+    (unit $name:ident) => { () };
     (&) => { () };
     (& $name:ident $($later:ident)*) => { (&$name, $crate::__select!(& $($later)*)) };
     ([$($named:tt)*] ($pattern:pat, $event:expr, $arm:expr) $($rest:tt)*) => {
@@ -351,7 +411,12 @@ macro_rules! __select {
     ([$(($name:ident, $pattern:pat, $event:expr, $arm:expr))+]) => {{
         $(let $name = $event;)+
         // SAFETY: each event is a local of its own, or the moves below would not compile.
-        let outcome = unsafe { $crate::__private::wait_for_first($crate::__select!(& $($name)+)) };
+        let outcome = unsafe {
+            $crate::__private::wait_for_first(
+                $crate::__select!(& $($name)+),
+                [$($crate::__select!(unit $name)),+],
+            )
+        };
         match outcome {
             ::core::result::Result::Err(error) => ::core::result::Result::Err(error),
             #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unit_arg)]

@@ -169,9 +169,7 @@ unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(packet: *const ()) -> ! {
 fn bury(panic: Panic) -> Phase {
     env::discard(panic);
     // SAFETY: only `task_entry` calls this.
-    if unsafe { own_slot() }.phase.get() == Phase::Detached {
-        scheduler().outside.note_unseen_panic();
-    }
+    scheduler().outside.note_panic(&unsafe { own_slot() }.task);
     Phase::Panicked
 }
 
@@ -208,6 +206,9 @@ impl<T> JoinHandle<T> {
     #[inline(always)]
     pub fn join(self) -> Result<T> {
         self.wait()?;
+        if self.slot.phase.get() == Phase::Panicked {
+            scheduler().outside.note_panic_seen(&self.slot.task);
+        }
         // SAFETY: the task has ended, and the handle is not used again.
         unsafe { ManuallyDrop::new(self).take_result() }.ok_or(Error::Panicked)
     }
@@ -270,10 +271,8 @@ impl<T> JoinHandle<T> {
 impl<T> Drop for JoinHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        match self.slot.phase.get() {
-            Phase::Running => return self.slot.phase.set(Phase::Detached),
-            Phase::Panicked => scheduler().outside.note_unseen_panic(),
-            _ => {}
+        if !self.is_finished() {
+            return self.slot.phase.set(Phase::Detached);
         }
         // SAFETY: the task has ended, and the handle is not used again.
         drop(unsafe { self.take_result() });

@@ -28,7 +28,7 @@ impl<T, const N: usize> Drop for End<T, N> {
 /// A `Send` handle that starts tasks on the scheduler that serves its [`SpawnQueue`].
 ///
 /// ```
-/// cokern::stack_pool!(STACKS, count = 8, size = 64 * 1024);
+/// cokern::stack_pool!(STACKS, count = 8, size = 256 * 1024);
 ///
 /// let (spawner, queue) = cokern::Spawner::new();
 /// let worker = std::thread::spawn(move || cokern::run(|| queue.serve(&STACKS)));

@@ -18,6 +18,13 @@ pub const fn stride(size: usize) -> usize {
     size.next_multiple_of(GUARD) + GUARD
 }
 
+/// The bytes that `count` stacks of `size` bytes take. Panics if no machine could have that many.
+pub const fn pool_bytes(count: usize, size: usize) -> usize {
+    let fits = size <= isize::MAX as usize && count <= isize::MAX as usize / stride(size);
+    assert!(fits, "the pool is larger than the address space: lower `count` or `size`");
+    count * stride(size)
+}
+
 /// The part of a stack that is still free.
 #[derive(Clone, Copy)]
 pub struct Stack {

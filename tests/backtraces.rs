@@ -57,7 +57,7 @@ fn backtraces_are_whole() {
     }));
 
     let body = |_: &Suspender<(), ()>, ()| landmark(frames);
-    let step = Coroutine::new(&STACKS, body).unwrap().resume(());
+    let step = Coroutine::scoped(&STACKS, body, |it| it.resume(())).unwrap();
     let Step::Returned(frames) = step else { panic!("it suspended") };
     assert_ends_at("coroutine_entry", &frames);
 }

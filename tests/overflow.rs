@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use std::{env, ptr, thread};
 
 cokern::stack_pool!(STACKS, count = 2, size = 64 * 1024);
@@ -95,7 +95,8 @@ fn an_overflow_is_reported_on_a_thread_with_no_signal_stack() {
 #[test]
 fn an_overflow_is_reported_in_a_coroutine_with_no_scheduler() {
     assert_reports("a coroutine", CURE, || {
-        Coroutine::new(&STACKS, |_: &Suspender<(), ()>, ()| recurse::<64>()).unwrap().resume(());
+        let body = |_: &Suspender<(), ()>, ()| recurse::<64>();
+        Coroutine::scoped(&STACKS, body, |deep| deep.resume(())).unwrap();
     });
 }
 
@@ -203,4 +204,34 @@ fn an_overflow_of_the_first_task_is_still_reported_by_std() {
     let (status, errors) = in_child(|| _ = thread::spawn(|| run(recurse::<64>)).join());
     assert!(errors.contains("has overflowed its stack"), "{errors}");
     assert_eq!(status.signal(), Some(libc::SIGABRT));
+}
+
+#[test]
+fn a_signal_with_no_room_for_its_frame_is_reported_as_an_overflow() {
+    static HANDLED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn handler(_: c_int) {
+        HANDLED.store(true, Relaxed);
+    }
+    /// Takes a signal at every depth, which needs far more room than the next step down.
+    #[inline(never)]
+    fn descend() {
+        let frame = black_box([1u8; 64]);
+        // SAFETY: it has no preconditions.
+        unsafe { libc::raise(libc::SIGUSR1) };
+        if HANDLED.swap(false, Relaxed) {
+            descend();
+        }
+        black_box(&frame);
+    }
+    assert_reports("task 1 \"deep\"", CURE, || {
+        set_handler(libc::SIGUSR1, handler as *const () as usize, 0);
+        run(|| STACKS.reserve()?.name("deep").spawn(descend)?.join()).unwrap();
+    });
+}
+
+#[test]
+fn a_signal_that_std_ignores_does_not_silently_remove_the_handler() {
+    // SAFETY: it has no preconditions.
+    let (status, _) = in_child(|| _ = run(|| unsafe { libc::raise(libc::SIGSEGV) }));
+    assert_eq!(status.signal(), Some(libc::SIGSEGV));
 }

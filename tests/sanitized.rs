@@ -36,7 +36,7 @@ fn end_in_every_way(pool: &'static StackPool) {
         };
         scope(|tasks| tasks.spawn(pool, child)).unwrap();
         let body = move |out: &Suspender<(), ()>, ()| descend(depth, &|| _ = out.suspend(()));
-        Coroutine::new(pool, body).unwrap().resume(());
+        Coroutine::scoped(pool, body, |it| it.resume(())).unwrap();
         while pool.available() < pool.count() {
             nap();
         }

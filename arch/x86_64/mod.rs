@@ -140,7 +140,10 @@ impl Context {
 }
 
 /// Saves the running stack in `from`, and goes on where `to` stopped.
-#[inline(always)]
+///
+/// Inline assembly cannot declare APX's r16 to r31 lost, but a call loses them.
+#[cfg_attr(apx, inline(never))]
+#[cfg_attr(not(apx), inline(always))]
 pub unsafe fn switch(from: &Context, to: &Context) {
     // SAFETY: the caller vouches for `to`. Whoever switches back restores rsp, rbx and rbp, and
     // every other register is declared lost, so the compiler saves only those that are live.
@@ -163,7 +166,8 @@ pub unsafe fn switch(from: &Context, to: &Context) {
 
 /// `switch`, written out in place, which halves a round trip: a coroutine and its resumer each go
 /// to one place, and a jump with one target is predicted sooner than one that all tasks share.
-#[inline(always)]
+#[cfg_attr(apx, inline(never))]
+#[cfg_attr(not(apx), inline(always))]
 pub unsafe fn resume(from: &Context, to: &Context) {
     // SAFETY: as in `switch`.
     unsafe {
@@ -250,4 +254,10 @@ pub fn prefetch(address: usize) {
     use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
     // SAFETY: every x86_64 has SSE, and a prefetch cannot fault.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(core::ptr::without_provenance(address)) }
+}
+
+/// The stack pointer of the code that a signal has interrupted.
+#[cfg(feature = "std")]
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
 }

@@ -147,6 +147,11 @@ pub fn is_unwinding() -> bool {
     false
 }
 
+#[inline(always)]
+pub fn without_unwinding<T>(action: impl FnOnce() -> T) -> T {
+    action()
+}
+
 type Unmap = fn(*mut u8, usize) -> Result<()>;
 
 static UNMAP: Lock<Cell<Option<Unmap>>> = Lock::new(Cell::new(None));

@@ -2,15 +2,19 @@
 
 use core::cell::Cell;
 use core::ptr;
-use core::sync::atomic::{AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicIsize, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+pub mod background;
+pub mod heartbeat;
 mod memory;
 mod panics;
+mod unwinding;
 pub mod valgrind;
 
-pub use memory::{install_guard, map, unmap};
+pub use memory::{avoid_huge_pages, discard_pages, install_guard, map, unmap};
 pub use panics::{Panic, catch, discard, is_unwinding, resume};
+pub use unwinding::without_unwinding;
 
 /// The kernel guards stacks by itself here.
 pub fn guard_with(_unmap: fn(*mut u8, usize) -> crate::error::Result<()>) {}
@@ -42,54 +46,62 @@ pub(crate) use {per_scheduler, report};
 /// The one word that a switch tests: the switches left until the port is polled.
 /// Whatever is unusual empties it.
 pub struct Attention {
-    /// It starts at zero, so a call with no scheduler takes the checked path.
-    budget: Cell<isize>,
+    /// It starts at zero, so a call with no scheduler takes the checked path. The heartbeat may
+    /// empty it from another thread; if that is overwritten, so be it until the next beat.
+    pub budget: AtomicIsize,
     /// What was left when it was raised.
     set_aside: Cell<isize>,
 }
 
 impl Attention {
     pub const fn new() -> Self {
-        Self { budget: Cell::new(0), set_aside: Cell::new(0) }
+        Self { budget: AtomicIsize::new(0), set_aside: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    fn left(&self) -> isize {
+        self.budget.load(Ordering::Relaxed)
     }
 
     /// Spends one switch, and says whether the caller may make it with no further thought.
     #[inline(always)]
     pub fn permits_switch(&self) -> bool {
-        self.budget.set(self.budget.get().wrapping_sub(1));
-        self.budget.get() > 0 && !is_unwinding()
+        let left = self.left().wrapping_sub(1);
+        self.budget.store(left, Ordering::Relaxed);
+        left > 0 && !is_unwinding()
     }
 
     /// Whether the switch just refused was refused only because the budget ran out. After a raise
     /// it would be below zero.
     #[inline]
     pub fn is_merely_spent(&self) -> bool {
-        self.budget.get() == 0 && !is_unwinding()
+        self.left() == 0 && self.set_aside.get() == 0 && !is_unwinding()
     }
 
     #[inline]
     pub fn raise(&self) {
-        if self.budget.get() > 0 {
-            self.set_aside.set(self.budget.replace(0));
+        if self.left() > 0 {
+            self.set_aside.set(self.left());
+            self.budget.store(-1, Ordering::Relaxed);
         }
     }
 
     /// Raises it, and has the port polled.
     #[inline]
     pub fn ring(&self) {
-        self.refill(0);
+        self.refill(-1);
     }
 
     /// Lowers it, before its causes are looked at. Returns whether to poll the port.
     #[inline]
     pub fn lower(&self) -> bool {
-        self.refill(self.budget.get() + self.set_aside.get());
-        self.budget.get() <= 0
+        self.refill(self.left() + self.set_aside.get());
+        self.left() <= 0
     }
 
     #[inline]
     pub fn refill(&self, switches: isize) {
-        self.budget.set(switches);
+        self.budget.store(switches, Ordering::Relaxed);
         self.set_aside.set(0);
     }
 }

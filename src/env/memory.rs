@@ -1,10 +1,12 @@
 //! Stack memory from Linux.
 
-use crate::arch::GUARD;
+use super::valgrind;
+use crate::arch::{Context, GUARD};
 use crate::error::{Error, Result};
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 use std::sync::LazyLock;
 
 /// Linux 6.13 and later: a guard that does not split the mapping, so there is no limit to them.
@@ -27,6 +29,55 @@ pub fn map(length: usize) -> Result<*mut u8> {
 pub unsafe fn unmap(memory: *mut u8, length: usize) {
     // SAFETY: as the caller promises. A failure would only leak the mapping.
     let _ = unsafe { mm::munmap(memory.cast(), length) };
+}
+
+/// Gives whole pages, whose contents nothing needs, back to the OS.
+pub unsafe fn discard_pages(memory: Range<*mut u8>) {
+    let length = memory.end.addr() - memory.start.addr();
+    // SAFETY: as the caller promises. Locked memory refuses, and stays as it is.
+    let _ = unsafe { mm::madvise(memory.start.cast(), length, Advice::LinuxDontNeed) };
+}
+
+/// Keeps transparent huge pages out of a pool, where one touched byte would take 2 MiB.
+pub fn avoid_huge_pages(memory: *mut u8, length: usize) {
+    // SAFETY: this advice changes no contents. A kernel with no huge pages refuses it.
+    let _ = unsafe { mm::madvise(memory.cast(), length, Advice::LinuxNoHugepage) };
+}
+
+/// A guarded stack that is in no pool.
+pub struct SpareStack {
+    memory: Range<*mut u8>,
+    valgrind_number: usize,
+}
+
+impl SpareStack {
+    pub fn new(size: usize) -> Option<Self> {
+        let start = map(GUARD + size).ok()?;
+        // SAFETY: the mapping is new.
+        let _ = unsafe { install_guard(start) };
+        let memory = start..start.wrapping_add(GUARD + size);
+        let valgrind_number = valgrind::register_stack(start.addr() + GUARD..memory.end.addr());
+        Some(Self { memory, valgrind_number })
+    }
+
+    /// `Context::prepare`, for this stack, which must not be in use.
+    pub unsafe fn prepare(
+        &self,
+        context: &Context,
+        entry: unsafe extern "C" fn(*const ()) -> !,
+        argument: *const (),
+    ) {
+        // SAFETY: as the caller promises.
+        unsafe { context.prepare(self.memory.start.add(GUARD), self.memory.end, entry, argument) };
+    }
+}
+
+impl Drop for SpareStack {
+    fn drop(&mut self) {
+        valgrind::deregister_stack(self.valgrind_number);
+        // SAFETY: whoever ran on it has come back.
+        unsafe { unmap(self.memory.start, self.memory.end.addr() - self.memory.start.addr()) };
+    }
 }
 
 /// Makes the guard below a new stack fault when it is touched. Nothing else may be kept there.

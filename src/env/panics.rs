@@ -1,7 +1,7 @@
 //! Panics that stay in their task.
 
-use super::{memory, valgrind};
-use crate::arch::{self, Context, GUARD};
+use super::memory::SpareStack;
+use crate::arch::{self, Context};
 use core::any::Any;
 use std::boxed::Box;
 use std::panic::{self, AssertUnwindSafe};
@@ -47,18 +47,13 @@ fn on_new_stack(mut action: &dyn Fn()) {
     unsafe extern "C" fn never_entered(_: *const ()) -> ! {
         unreachable!()
     }
-    let Ok(memory) = memory::map(HOOK_STACK) else {
+    let Some(stack) = SpareStack::new(HOOK_STACK) else {
         return action();
     };
     let context = Context::new();
-    // SAFETY: the mapping is new and is used for nothing else. A hook that panics aborts.
+    // SAFETY: the stack is new and is used for nothing else. A hook that panics aborts.
     unsafe {
-        let _ = memory::install_guard(memory);
-        let (limit, top) = (memory.add(GUARD), memory.add(HOOK_STACK));
-        context.prepare(limit, top, never_entered, core::ptr::null());
-        let number = valgrind::register_stack(limit.addr()..top.addr());
+        stack.prepare(&context, never_entered, core::ptr::null());
         arch::call_below(&context, call, (&raw mut action).cast());
-        valgrind::deregister_stack(number);
-        memory::unmap(memory, HOOK_STACK);
     }
 }

@@ -163,16 +163,7 @@ impl Iterator for Tasks {
         if !self.is_in_task {
             return None;
         }
-        let (scheduler, last) = (scheduler(), self.last);
-        // SAFETY: the first arm has a live task, and none ends during the search.
-        let task = unsafe {
-            match last {
-                Some((task, id)) if task.home.is(scheduler) && task.id.get() == id => {
-                    scheduler.task_after(task)
-                }
-                _ => scheduler.tasks().find(|task| last.is_none_or(|(_, id)| task.id.get() > id)),
-            }
-        }?;
+        let task = scheduler().task_after(self.last)?;
         self.last = Some((task, task.id.get()));
         Some(TaskInfo::of(task))
     }

@@ -1,5 +1,6 @@
 //! A few threads, shared by the process, for calls that epoll cannot wait for.
 
+use crate::env::background::{self, block_signals, swap_signal_mask};
 use crate::env::{self, Panic};
 use crate::interruption::shield;
 use crate::ports::linux::reactor;
@@ -7,17 +8,18 @@ use crate::remote::wait_for_latch;
 use crate::sched::WaitReason;
 use crate::sched::outside::{Latch, Vigil};
 use core::cell::Cell;
+use core::mem;
 use core::mem::ManuallyDrop;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
-use core::{mem, ptr};
 use std::boxed::Box;
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, OnceLock, PoisonError};
-use std::thread;
 
+/// This does not count the threads whose jobs have been abandoned.
 const MOST_THREADS: usize = 16;
+const MOST_ABANDONED: usize = 512;
 /// A thread with nothing to do for this long ends.
 const LINGER: Duration = Duration::from_secs(10);
 
@@ -28,9 +30,25 @@ struct Pool {
     queue: BTreeMap<u64, (Work<'static>, Arc<Completion>)>,
     threads: usize,
     idle_threads: usize,
+    abandoned: usize,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { queue: BTreeMap::new(), threads: 0, idle_threads: 0 });
+impl Pool {
+    /// Starts a thread if that would serve one of `jobs` sooner. Fails only if there is none at all.
+    fn grow_for(&mut self, jobs: usize) -> io::Result<()> {
+        if jobs > self.idle_threads && self.threads < MOST_THREADS {
+            match background::spawn("cokern-offload", serve) {
+                Ok(()) => self.threads += 1,
+                Err(error) if self.threads == 0 => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { queue: BTreeMap::new(), threads: 0, idle_threads: 0, abandoned: 0 });
 /// Counted under the lock, and watched without it.
 static TICKETS: AtomicU64 = AtomicU64::new(0);
 static HAS_WORK: Condvar = Condvar::new();
@@ -52,7 +70,7 @@ fn watch_for_forks() {
     extern "C" fn in_child() {
         if let Some(mut pool) = HELD.with(|held| held.take()) {
             mem::forget(mem::take(&mut pool.queue));
-            (pool.threads, pool.idle_threads) = (0, 0);
+            (pool.threads, pool.idle_threads, pool.abandoned) = (0, 0, 0);
         }
     }
     static ONCE: Once = Once::new();
@@ -66,24 +84,11 @@ fn watch_for_forks() {
 struct Completion {
     for_task: Latch,
     for_thread: OnceLock<()>,
-}
-
-/// Sets this thread's signal mask, or with `None` leaves it. Returns the old one.
-fn swap_mask(new: Option<&libc::sigset_t>) -> libc::sigset_t {
-    // SAFETY: an empty set is all zeros, and the new one may be null.
-    unsafe {
-        let mut old = mem::zeroed();
-        libc::pthread_sigmask(libc::SIG_SETMASK, new.map_or(ptr::null(), ptr::from_ref), &mut old);
-        old
-    }
+    /// Set, under the pool's lock, by the first of the thread and the caller to be done with the job.
+    is_settled: AtomicBool,
 }
 
 fn serve() {
-    // An idle thread takes no signal, which it might steal from a signalfd.
-    let mut all = swap_mask(None);
-    // SAFETY: it is a set.
-    unsafe { libc::sigfillset(&mut all) };
-    swap_mask(Some(&all));
     let vigil = Vigil::new();
     let mut pool = lock(&POOL);
     loop {
@@ -91,10 +96,17 @@ fn serve() {
             drop(pool);
             // Only the destructor of an abandoned result can panic here.
             env::catch(work).unwrap_or_else(env::discard);
-            swap_mask(Some(&all));
+            block_signals();
             completion.for_thread.get_or_init(|| ());
             completion.for_task.raise();
             pool = lock(&POOL);
+            if completion.is_settled.swap(true, Relaxed) {
+                pool.abandoned -= 1;
+                if pool.threads == MOST_THREADS {
+                    return;
+                }
+                pool.threads += 1;
+            }
             continue;
         }
         pool.idle_threads += 1;
@@ -131,15 +143,17 @@ impl Job {
     fn submit(work: Work<'static>, borrows: bool) -> io::Result<Self> {
         watch_for_forks();
         let mut pool = lock(&POOL);
-        if pool.queue.len() >= pool.idle_threads && pool.threads < MOST_THREADS {
-            match thread::Builder::new().name("cokern-offload".into()).spawn(serve) {
-                Ok(_) => pool.threads += 1,
-                Err(error) if pool.threads == 0 => return Err(error),
-                Err(_) => {}
-            }
+        if !borrows && pool.abandoned >= MOST_ABANDONED {
+            let text = "too many abandoned calls are still running on other threads";
+            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, text));
         }
-        let completion =
-            Arc::new(Completion { for_task: Latch::new(), for_thread: OnceLock::new() });
+        let jobs = pool.queue.len() + 1;
+        pool.grow_for(jobs)?;
+        let completion = Arc::new(Completion {
+            for_task: Latch::new(),
+            for_thread: OnceLock::new(),
+            is_settled: false.into(),
+        });
         let ticket = TICKETS.fetch_add(1, Relaxed);
         pool.queue.insert(ticket, (work, completion.clone()));
         drop(pool);
@@ -154,11 +168,26 @@ impl Job {
         queued.is_some()
     }
 
+    /// Leaves a job that has started to its thread, and lets another take that one's place.
+    fn abandon(&self) {
+        let mut pool = lock(&POOL);
+        if !self.completion.is_settled.swap(true, Relaxed) {
+            (pool.threads, pool.abandoned) = (pool.threads - 1, pool.abandoned + 1);
+            let jobs = pool.queue.len();
+            // With no new thread, the queue waits for this one.
+            let _ = pool.grow_for(jobs);
+        }
+    }
+
     fn wait(mut self) -> io::Result<()> {
         let completion = self.completion.clone();
         let wait = || wait_for_latch(&completion.for_task, WaitReason::Io);
         match wait() {
-            Err(error) if self.withdraw() || !self.borrows => return Err(error.into()),
+            Err(error) if self.withdraw() => return Err(error.into()),
+            Err(error) if !self.borrows => {
+                self.abandon();
+                return Err(error.into());
+            }
             // If even this fails, `drop` waits.
             Err(_) => _ = shield(wait),
             Ok(()) => {}
@@ -184,10 +213,10 @@ unsafe fn call<T: Send>(action: impl FnOnce() -> T + Send, borrows: bool) -> io:
     }
     let outcome = Arc::new(Mutex::new(None::<Result<T, Panic>>));
     let slot = outcome.clone();
-    let mask = swap_mask(None);
+    let mask = swap_signal_mask(None);
     let work: Work<'_> = Box::new(move || {
         // A child process would inherit the pool's mask.
-        swap_mask(Some(&mask));
+        swap_signal_mask(Some(&mask));
         *lock(&slot) = Some(env::catch(action));
     });
     // SAFETY: a job that borrows is withdrawn or over by the time that it has been dropped.
@@ -216,7 +245,9 @@ pub fn offload<T: Send>(action: impl FnOnce() -> T + Send) -> io::Result<T> {
 }
 
 /// Like [`offload`], but an interruption always ends the wait at once. If `action` has started, it
-/// runs on and its result is dropped.
+/// runs on and its result is dropped; its thread no longer counts among the 16.
+///
+/// Fails with `QuotaExceeded` while 512 calls that were left like that are still running.
 pub fn offload_owned<T: Send + 'static>(
     action: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<T> {

@@ -1,36 +1,47 @@
 //! A descriptor's readiness, as an event for `select!`.
 
 use super::Interest;
-use super::watch::{RETRY_INTERVAL, Watch, poll_request};
-use crate::ports::linux::reactor;
+use super::watch::{RETRY_INTERVAL, Watch, poll_flags};
+use crate::ports::linux::reactor::{self, Entry};
 use crate::sched::{Waiter, scheduler};
 use crate::select::{Event, Record, Source};
 use core::cell::Cell;
-use rustix::event::{Timespec, poll};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::Errno;
 use std::io;
+use std::os::fd::AsRawFd;
 
 struct Readiness<'fd> {
     record: Record,
     watch: Watch<'fd>,
     interest: Interest,
     failure: Cell<Option<Errno>>,
+    /// The entry's count when the wait began.
+    closings: Cell<u32>,
 }
 
 impl<'fd> Watch<'fd> {
     /// The event of the descriptor being ready, for [`select!`](crate::select!). Unless another
     /// task is quicker, the next call of that kind does not wait.
     pub fn on_ready(self, interest: Interest) -> impl Event<Output = io::Result<()>> + 'fd {
-        Readiness { record: Record::new(), watch: self, interest, failure: Cell::new(None) }
+        Readiness {
+            record: Record::new(),
+            watch: self,
+            interest,
+            failure: Cell::new(None),
+            closings: Cell::new(0),
+        }
     }
 }
 
 impl Readiness<'_> {
+    fn entry(&self) -> Option<&Entry> {
+        reactor::current()?.entry(self.watch.descriptor.as_raw_fd())
+    }
+
     /// Asks the kernel, since what epoll reported may have been used up.
     fn check(&self) -> Result<bool, Errno> {
         let Watch { descriptor, key } = self.watch;
-        let mut request = [poll_request(descriptor, self.interest)];
-        let is_ready = retry_on_intr(|| poll(&mut request, Some(&Timespec::default())))? > 0;
+        let is_ready = reactor::is_ready(descriptor, poll_flags(self.interest))?;
         if !is_ready && let Some(reactor) = reactor::current() {
             reactor.register(descriptor, key.0)?;
         }
@@ -44,19 +55,30 @@ unsafe impl Source for Readiness<'_> {
         &self.record
     }
 
+    const IS_OUTSIDE: bool = true;
+
+    fn backlog(&self) -> usize {
+        (self.check() == Ok(true)).into()
+    }
+
     fn attempt(&self) -> bool {
+        if self.failure.get() == Some(Errno::BADF) {
+            return true;
+        }
         let outcome = self.check();
         self.failure.set(outcome.err());
         outcome != Ok(false)
     }
 
     unsafe fn enlist(&self, waiter: &Waiter) {
-        let number = std::os::fd::AsRawFd::as_raw_fd(&self.watch.descriptor);
         reactor::current().inspect(|reactor| reactor.count_wait(1));
         // SAFETY: as the caller promises.
         unsafe {
-            match reactor::current().and_then(|reactor| reactor.entry(number)) {
-                Some(entry) => entry.enlist(self.interest, waiter),
+            match self.entry() {
+                Some(entry) => {
+                    self.closings.set(entry.closings.get());
+                    entry.enlist(self.interest, waiter);
+                }
                 None => {
                     waiter.set_deadline(scheduler().now() + RETRY_INTERVAL);
                     scheduler().arm(waiter);
@@ -67,6 +89,14 @@ unsafe impl Source for Readiness<'_> {
 
     unsafe fn settle(&self, has_won: bool) -> bool {
         reactor::current().inspect(|reactor| reactor.count_wait(-1));
+        if let Some(entry) = self.entry() {
+            if entry.closings.get() != self.closings.get() {
+                self.failure.set(Some(Errno::BADF));
+                return has_won;
+            } else if has_won {
+                entry.pass_on(self.watch.descriptor, self.interest);
+            }
+        }
         has_won && self.attempt()
     }
 }

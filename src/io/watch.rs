@@ -3,7 +3,7 @@
 use super::Interest;
 use crate::clock::sleep_until;
 use crate::error::{Error, Result};
-use crate::interruption::checkpoint;
+use crate::interruption::{checkpoint, note_new_turn, turn_is_over};
 use crate::ports::linux::reactor::{self, Entry, Reactor};
 use crate::sched::{WaitReason, Waiter, scheduler};
 use crate::time::Instant;
@@ -108,7 +108,7 @@ impl<'fd> Watch<'fd> {
                 else {
                     return self.persist(interest, Errno::INTR.into(), deadline, operation);
                 };
-                match park(reactor, &[(entry, interest)], &[record()], deadline) {
+                match park(reactor, &[(entry, self, interest)], &[record()], deadline) {
                     Ok(true) => operation().map_err(|error| (error, deadline)),
                     failure => return last_try(entry, failure, operation),
                 }
@@ -169,6 +169,7 @@ impl<'fd> Watch<'fd> {
     /// [`perform`](Self::perform) waits without trying first.
     ///
     /// Other streams can stop short with data left, as a Unix socket does at a passed descriptor.
+    /// So can TCP, once its urgent data is read out of band.
     #[inline(always)]
     pub fn note_short_read(self) {
         if let Some((_, entry)) = self.find() {
@@ -183,7 +184,7 @@ impl<'fd> Watch<'fd> {
             return wait_without_epoll(&[(self, interest)], deadline);
         };
         let entry = reactor.register(self.descriptor, self.key.0)?;
-        park(reactor, &[(entry, interest)], &[record()], deadline)
+        park(reactor, &[(entry, self, interest)], &[record()], deadline)
     }
 
     /// Says that the descriptor is about to be closed or replaced. Every wait for its number on
@@ -207,16 +208,21 @@ impl AsFd for Watch<'_> {
 /// It waits for a change. So the caller must have found each of them not ready, by a system call
 /// or by [`Watch::may_be_ready`], with no blocking call since; and must look again afterwards.
 /// A descriptor that epoll refuses, such as a regular file, gives its error.
-pub fn wait_for_any(waits: &[(Watch<'_>, Interest)], deadline: Instant) -> io::Result<bool> {
+pub fn wait_for_any<'fd>(waits: &[(Watch<'fd>, Interest)], deadline: Instant) -> io::Result<bool> {
     let Some(reactor) = reactor::current() else {
         return wait_without_epoll(waits, deadline);
     };
-    let register = |&(watch, interest): &(Watch<'_>, Interest)| {
-        Ok((reactor.register(watch.descriptor, watch.key.0)?, interest))
+    let register = |&(watch, interest): &(Watch<'fd>, Interest)| {
+        Ok((reactor.register(watch.descriptor, watch.key.0)?, watch, interest))
     };
     match waits {
         // A record must be in some line, so this is one that nothing wakes.
-        [] => park(reactor, &[(&Entry::new(), Interest::Read)], &[record()], deadline),
+        [] => park(
+            reactor,
+            &[(&Entry::new(), Watch::new(reactor.as_fd()), Interest::Read)],
+            &[record()],
+            deadline,
+        ),
         [(watch, interest)] => watch.wait(*interest, deadline),
         [first, second] => {
             park(reactor, &[register(first)?, register(second)?], &[record(), record()], deadline)
@@ -243,7 +249,7 @@ fn record() -> Waiter {
 #[inline(always)]
 fn park(
     reactor: &Reactor,
-    waits: &[(&Entry, Interest)],
+    waits: &[(&Entry, Watch<'_>, Interest)],
     records: &[Waiter],
     deadline: Instant,
 ) -> io::Result<bool> {
@@ -252,13 +258,13 @@ fn park(
         return Ok(false);
     }
     let closings =
-        || waits.iter().fold(0, |sum: u32, (entry, _)| sum.wrapping_add(entry.closings.get()));
+        || waits.iter().fold(0, |sum: u32, (entry, ..)| sum.wrapping_add(entry.closings.get()));
     let closings_before = closings();
     let mut timer = None;
     reactor.count_wait(1);
     // SAFETY: the records are new and stay borrowed, and `park` unlinks them.
     let outcome = unsafe {
-        for ((entry, interest), record) in waits.iter().zip(records) {
+        for ((entry, _, interest), record) in waits.iter().zip(records) {
             entry.enlist(*interest, record);
         }
         records[1..].iter().for_each(|record| records[0].add_sibling(record));
@@ -272,11 +278,17 @@ fn park(
     };
     waits[0].0.fetch_successor();
     reactor.count_wait(-1);
+    for ((entry, watch, interest), record) in waits.iter().zip(records) {
+        if record.has_won() {
+            entry.pass_on(watch.descriptor, *interest);
+        }
+    }
     let is_closed = closings() != closings_before;
     if is_closed || outcome.is_err() {
         return Err(failure_of(outcome.err().filter(|_| !is_closed)));
     }
     reactor.free_calls.set(CALLS_PER_WAKE);
+    note_new_turn();
     Ok(!timer.as_ref().is_some_and(Waiter::has_won))
 }
 
@@ -298,7 +310,7 @@ fn wait_without_epoll(waits: &[(Watch<'_>, Interest)], deadline: Instant) -> io:
         return Ok(true);
     }
     let mut descriptors: Vec<_> =
-        waits.iter().map(|(watch, interest)| poll_request(watch.descriptor, *interest)).collect();
+        waits.iter().map(|(watch, interest)| PollFd::new(watch, poll_flags(*interest))).collect();
     let limit = Timespec::try_from(deadline - now).ok().filter(|_| deadline != Instant::MAX);
     match poll(&mut descriptors, limit.as_ref()) {
         Err(Errno::INTR) => Ok(true),
@@ -306,12 +318,8 @@ fn wait_without_epoll(waits: &[(Watch<'_>, Interest)], deadline: Instant) -> io:
     }
 }
 
-pub(super) fn poll_request(descriptor: BorrowedFd<'_>, interest: Interest) -> PollFd<'_> {
-    let flags = match interest {
-        Interest::Read => PollFlags::IN,
-        Interest::Write => PollFlags::OUT,
-    };
-    PollFd::from_borrowed_fd(descriptor, flags)
+pub(super) fn poll_flags(interest: Interest) -> PollFlags {
+    if interest == Interest::Read { PollFlags::IN } else { PollFlags::OUT }
 }
 
 /// After a wait has failed, tries the call that was thought futile: epoll may not have been asked
@@ -338,17 +346,18 @@ fn last_try<T, E: Into<io::Error>>(
 fn spend_call() -> Result<()> {
     match reactor::current().map(|reactor| &reactor.free_calls) {
         Some(left) if left.get() > 0 => left.set(left.get() - 1),
-        _ if scheduler().attention.permits_switch() => {}
-        _ => give_way()?,
+        _ if turn_is_over() => give_way()?,
+        _ => {}
     }
     Ok(())
 }
 
-/// A thread with no scheduler has no budget, and a task that unwinds must not switch.
+/// A thread with no scheduler has no turns, and a task that unwinds must not switch.
 #[cold]
 fn give_way() -> Result<()> {
+    note_new_turn();
     match scheduler().try_task() {
-        Some(_) if !scheduler().outside.caller_is_unwinding() => checkpoint(),
+        Some(_) if !crate::env::is_unwinding() => checkpoint(),
         _ => Ok(()),
     }
 }

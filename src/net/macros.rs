@@ -70,13 +70,13 @@ macro_rules! socket {
 
         impl std::os::fd::AsFd for $name {
             fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-                self.0.inner.as_fd()
+                self.0.expose().as_fd()
             }
         }
 
         impl std::os::fd::AsRawFd for $name {
             fn as_raw_fd(&self) -> std::os::fd::RawFd {
-                self.0.inner.as_raw_fd()
+                self.0.expose().as_raw_fd()
             }
         }
 

@@ -34,12 +34,21 @@ pub struct Socket<T> {
     key: Key,
     /// Empty until something is set.
     patience: OnceLock<Arc<Patience>>,
+    /// Other code has had the descriptor. It may have taken urgent data out of band, or added a
+    /// layer such as TLS; a read can then stop short with data left, and epoll does not say so.
+    is_exposed: AtomicBool,
 }
 
 impl<T: AsFd> Socket<T> {
     /// Only a stream may be in blocking mode.
     pub fn new(inner: T) -> Self {
-        Self { inner, key: Key::new(), patience: OnceLock::new() }
+        Self { inner, key: Key::new(), patience: OnceLock::new(), is_exposed: false.into() }
+    }
+
+    /// The socket, for code that may do anything with its descriptor.
+    pub fn expose(&self) -> &T {
+        self.is_exposed.store(true, Relaxed);
+        &self.inner
     }
 
     pub fn unblocked(inner: T) -> io::Result<Self> {
@@ -52,7 +61,7 @@ impl<T: AsFd> Socket<T> {
         if !is_stream {
             let _ = ioctl_fionbio(&inner, true);
         }
-        Self::new(inner)
+        Self { is_exposed: true.into(), ..Self::new(inner) }
     }
 
     /// Takes on the read and write timeouts that the kernel has for it.
@@ -72,7 +81,12 @@ impl<T: AsFd> Socket<T> {
     }
 
     pub fn share(&self, duplicate: T) -> Self {
-        Self { patience: self.shared().clone().into(), ..Self::new(duplicate) }
+        self.expose();
+        Self {
+            patience: self.shared().clone().into(),
+            is_exposed: true.into(),
+            ..Self::new(duplicate)
+        }
     }
 
     fn shared(&self) -> &Arc<Patience> {
@@ -174,7 +188,7 @@ impl<T: AsFd> Socket<T> {
             move || {
                 net::recv(watch, &mut *buffer, flags | RecvFlags::DONTWAIT).map(|(count, _)| count)
             },
-            |count| drains && (1..wanted).contains(count),
+            |count| drains && (1..wanted).contains(count) && !self.is_exposed.load(Relaxed),
         )
     }
 

@@ -1,45 +1,36 @@
 //! Without `std` there are no simulations, so each pool serves for itself.
 
 use super::{Slot, StackPool};
-use crate::env::Lock;
-use crate::hint::FAST;
-use core::cell::Cell;
 
-/// The next of the spares. At opt-level "z" there are none, and this takes no room.
-#[derive(Default)]
-pub struct SpareLink([Cell<Option<&'static Slot>>; FAST as usize]);
+pub const CACHES: bool = false;
 
-// SAFETY: a spare slot holds no task, and is reached only under the lock.
-unsafe impl Send for SpareLink {}
+pub struct PoolLock;
 
-/// The slots that have been given back, which the source would take several calls to reach.
-pub struct Spares(Lock<SpareLink>);
-
-impl Spares {
+impl PoolLock {
     pub const fn new() -> Self {
-        Self(Lock::new(SpareLink([const { Cell::new(None) }; FAST as usize])))
+        Self
     }
 
     #[inline(always)]
-    pub fn take(&self) -> Option<&'static Slot> {
-        if !FAST {
-            return None;
-        }
-        self.0.with(|first| {
-            let first = first.0.first()?;
-            let slot = first.get()?;
-            first.set(slot.next_spare.0.first()?.get());
-            Some(slot)
-        })
+    pub fn with<T>(&self, action: impl FnOnce(&mut Option<&'static Slot>) -> T) -> T {
+        critical_section::with(|_| action(&mut None))
     }
+}
 
-    /// Returns the slot that it has no room for.
-    #[inline(always)]
-    pub fn give(&self, slot: &'static Slot) -> Option<&'static Slot> {
-        let Some(next) = slot.next_spare.0.first() else { return Some(slot) };
-        self.0.with(|first| next.set(first.0.first().and_then(|first| first.replace(Some(slot)))));
-        None
+pub struct Trimming;
+
+impl Trimming {
+    pub const fn new() -> Self {
+        Self
     }
+}
+
+#[inline(always)]
+pub fn before_new_stack(_pool: &StackPool, _index: usize) {}
+
+#[inline(always)]
+pub fn after_give(pool: &StackPool) {
+    let Trimming = pool.state.trimming;
 }
 
 #[inline(always)]

@@ -3,9 +3,10 @@
 use super::{Slot, StackPool};
 use crate::env::{self, Lock};
 use crate::error::{Error, Result};
+use crate::stack::stride;
 use core::cell::{Cell, RefCell};
 use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Release, SeqCst};
 use core::{ptr, slice};
 use rustix::thread::{Timespec, nanosleep};
 use std::vec::Vec;
@@ -29,16 +30,25 @@ impl StackPool {
     }
 }
 
-/// The slots that have been given back, last first. The head is its own lock, so a take or a give
-/// is one atomic operation, where going to the source is four.
-pub struct Spares(AtomicPtr<Slot>);
+pub use super::trim::{Trimming, after_give};
 
-pub type SpareLink = AtomicPtr<Slot>;
+pub const CACHES: bool = true;
+
+pub fn before_new_stack(pool: &StackPool, index: usize) {
+    if index == 0 {
+        env::avoid_huge_pages(pool.memory, pool.count * stride(pool.size));
+    }
+    pool.state.trimming.look_again();
+}
+
+/// A lock whose word also holds the slot that was given back last. So taking that slot, or giving
+/// one to an empty place, is one atomic operation.
+pub struct PoolLock(AtomicPtr<Slot>);
 
 const LOCKED: *mut Slot = ptr::dangling_mut();
 const SPINS: usize = 100;
 
-impl Spares {
+impl PoolLock {
     pub const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
@@ -65,20 +75,14 @@ impl Spares {
         }
     }
 
+    /// `action` must not panic.
     #[inline(always)]
-    pub fn take(&self) -> Option<&'static Slot> {
+    pub fn with<T>(&self, action: impl FnOnce(&mut Option<&'static Slot>) -> T) -> T {
         // SAFETY: slots are never freed.
-        let slot = unsafe { self.lock().as_ref() };
-        self.0.store(slot.map_or(ptr::null_mut(), |slot| slot.next_spare.load(Relaxed)), Release);
-        slot
-    }
-
-    /// Returns the slot that it displaces: here, none.
-    #[inline(always)]
-    pub fn give(&self, slot: &'static Slot) -> Option<&'static Slot> {
-        slot.next_spare.store(self.lock(), Relaxed);
-        self.0.store(ptr::from_ref(slot).cast_mut(), Release);
-        None
+        let mut cached = unsafe { self.lock().as_ref() };
+        let result = action(&mut cached);
+        self.0.store(cached.map_or(ptr::null(), ptr::from_ref).cast_mut(), Release);
+        result
     }
 }
 

@@ -14,12 +14,19 @@ const WORD: usize = size_of::<usize>();
 /// Whether a stack is cleared for each new user, so that a mark belongs to one task.
 const RENEWS: bool = cfg!(feature = "trace");
 
+const MAY_CLEAR: usize = (RENEWS || cfg!(feature = "std")) as usize;
+
 /// The highest of a pool's marks that have been cleared. If none ever is, it takes no room.
-pub struct Cleared([AtomicUsize; RENEWS as usize]);
+pub struct Cleared([AtomicUsize; MAY_CLEAR]);
 
 impl Cleared {
     pub const fn new() -> Self {
-        Self([const { AtomicUsize::new(0) }; RENEWS as usize])
+        Self([const { AtomicUsize::new(0) }; MAY_CLEAR])
+    }
+
+    /// Takes note of a mark that is about to be cleared.
+    pub fn keep(&self, mark: usize) {
+        self.0.iter().for_each(|highest| _ = highest.fetch_max(mark, Relaxed));
     }
 }
 
@@ -65,9 +72,9 @@ impl Slot {
     /// Readies the stack for whoever has just taken the slot.
     #[inline(always)]
     pub(super) unsafe fn renew(&self) {
-        if let Some(cleared) = self.pool.state.cleared.0.first() {
+        if RENEWS {
             let (stack, used) = (self.stack(), self.stack_used());
-            cleared.fetch_max(used, Relaxed);
+            self.pool.state.cleared.keep(used);
             // SAFETY: the caller has not begun to use the stack.
             unsafe { clear(stack.top.sub(used)..stack.top) };
         }

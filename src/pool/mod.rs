@@ -12,12 +12,15 @@ mod marks;
 pub(crate) mod overflow;
 mod slot;
 mod statics;
+#[cfg(feature = "std")]
+mod trim;
 #[cfg_attr(feature = "std", path = "watch/hosted.rs")]
 #[cfg_attr(not(feature = "std"), path = "watch/bare.rs")]
 pub(crate) mod watch;
 
 pub(crate) use slot::Phase;
 pub use slot::Slot;
+use slot::Usage;
 pub use statics::{StaticMemory, StaticSource};
 
 use crate::env::{self, Lock};
@@ -72,13 +75,12 @@ pub trait Source: Sync {
 /// The part of a pool that changes. It starts as zero.
 #[doc(hidden)]
 pub struct PoolState {
-    /// Slots given back lately: warm, and quicker to reach than the source.
-    spares: host::Spares,
+    /// Held while a slot is taken, given back or trimmed.
+    lock: host::PoolLock,
     /// How many tasks are in `reserve`, and what wakes one of them.
     waiting: AtomicUsize,
     freed: Latch,
-    /// Held while the source is used.
-    lock: Lock<()>,
+    trimming: host::Trimming,
     /// How many slots have been made, and where the first is.
     made: AtomicUsize,
     first_slot: AtomicPtr<Slot>,
@@ -93,10 +95,10 @@ impl PoolState {
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self {
-            spares: host::Spares::new(),
+            lock: host::PoolLock::new(),
             waiting: AtomicUsize::new(0),
             freed: Latch::new(),
-            lock: Lock::new(()),
+            trimming: host::Trimming::new(),
             made: AtomicUsize::new(0),
             first_slot: AtomicPtr::new(ptr::null_mut()),
             older_pool: AtomicPtr::new(ptr::null_mut()),
@@ -165,47 +167,46 @@ impl StackPool {
 
     #[inline]
     fn take_own(&'static self) -> Result<&'static Slot> {
-        let slot = match self.state.spares.take() {
-            Some(slot) => slot,
-            None => self.take_from_source()?,
-        };
-        slot.set_taken(true);
+        let slot = self.state.lock.with(|cached| -> Result<_> {
+            let slot = match cached.take().or_else(|| self.source.take()) {
+                Some(slot) => slot,
+                None => self.make_slot()?,
+            };
+            slot.set_usage(Usage::Taken);
+            Ok(slot)
+        })?;
         // SAFETY: the slot is ours, and its stack is not in use yet.
         unsafe { slot.renew() };
         Ok(slot)
     }
 
-    #[inline(never)]
-    fn take_from_source(&'static self) -> Result<&'static Slot> {
+    /// The lock must be held.
+    #[cold]
+    fn make_slot(&'static self) -> Result<&'static Slot> {
         let state = self.state;
-        state.lock.with(|()| {
-            // The source cannot change under the lock, so if both are empty, all slots are in use.
-            if let Some(slot) = self.source.take().or_else(|| state.spares.take()) {
-                return Ok(slot);
-            }
-            let index = state.made.load(Relaxed);
-            if index == self.count {
-                return Err(Error::NoStack);
-            }
-            let stack = Stack::in_pool(self.memory, self.size, index);
-            // SAFETY: this stack has not been used, nor has its index.
-            let slot = unsafe {
-                env::install_guard(stack.guard())?;
-                watch::new_stack(stack);
-                self.source.create(self, index)
-            };
-            let address = slot.expose();
-            if index == 0 {
-                state.first_slot.store(address, Relaxed);
-                static CHAIN: Lock<()> = Lock::new(());
-                CHAIN.with(|()| {
-                    state.older_pool.store(NEWEST_POOL.load(Relaxed), Relaxed);
-                    NEWEST_POOL.store(ptr::from_ref(self).cast_mut(), Release);
-                });
-            }
-            state.made.store(index + 1, Release);
-            Ok(slot)
-        })
+        let index = state.made.load(Relaxed);
+        if index == self.count {
+            return Err(Error::NoStack);
+        }
+        let stack = Stack::in_pool(self.memory, self.size, index);
+        host::before_new_stack(self, index);
+        // SAFETY: this stack has not been used, nor has its index.
+        let slot = unsafe {
+            env::install_guard(stack.guard())?;
+            watch::new_stack(stack);
+            self.source.create(self, index)
+        };
+        let address = slot.expose();
+        if index == 0 {
+            state.first_slot.store(address, Relaxed);
+            static CHAIN: Lock<()> = Lock::new(());
+            CHAIN.with(|()| {
+                state.older_pool.store(NEWEST_POOL.load(Relaxed), Relaxed);
+                NEWEST_POOL.store(ptr::from_ref(self).cast_mut(), Release);
+            });
+        }
+        state.made.store(index + 1, Release);
+        Ok(slot)
     }
 
     /// Takes a slot, waiting for one if need be.
@@ -247,19 +248,15 @@ impl StackPool {
     /// Takes back a slot that nothing uses any more.
     #[inline]
     unsafe fn give(&self, slot: &'static Slot) {
-        slot.set_taken(false);
-        if let Some(displaced) = self.state.spares.give(slot) {
-            // SAFETY: the spare was taken from the source, and is not in use.
-            unsafe { self.give_to_source(displaced) };
-        }
+        self.state.lock.with(|cached| {
+            slot.set_usage(Usage::Free);
+            let displaced = if host::CACHES { cached.replace(slot) } else { Some(slot) };
+            // SAFETY: it was taken from the source, and is not in use.
+            displaced.inspect(|displaced| unsafe { self.source.give(displaced) });
+        });
         if self.state.waiting.load(SeqCst) != 0 {
             self.state.freed.raise();
         }
-    }
-
-    #[inline(never)]
-    unsafe fn give_to_source(&self, slot: &'static Slot) {
-        // SAFETY: as the caller promises.
-        self.state.lock.with(|()| unsafe { self.source.give(slot) });
+        host::after_give(self);
     }
 }

@@ -1,12 +1,12 @@
 //! All that goes with one stack.
 
-use super::{StackPool, host};
+use super::StackPool;
 use crate::sched::{Task, WaitQueue};
 use crate::stack::{self, Stack};
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 use core::ptr;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// How far a slot's task has come, as its handle sees it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +17,18 @@ pub enum Phase {
     /// Its result is at the top of the stack.
     Returned,
     Panicked,
+}
+
+/// Whether a slot is taken. It changes under the pool's lock.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "std"), allow(dead_code))]
+pub enum Usage {
+    Taken,
+    Free,
+    /// It has been free since the last look for idle stacks.
+    Idle,
+    /// Its pages have gone back to the OS.
+    Trimmed,
 }
 
 heapless::object_pool!(AnyPool: ());
@@ -30,10 +42,9 @@ pub struct Slot {
     pub(crate) task: Task,
     pub(crate) joiners: WaitQueue,
     pub(crate) phase: Cell<Phase>,
-    is_taken: AtomicBool,
+    usage: AtomicU8,
     pub(crate) pool: &'static StackPool,
     top: *mut u8,
-    pub(super) next_spare: host::SpareLink,
     token: UnsafeCell<Token>,
 }
 
@@ -48,10 +59,9 @@ impl Slot {
             task: Task::new(),
             joiners: WaitQueue::new(),
             phase: Cell::new(Phase::Running),
-            is_taken: AtomicBool::new(false),
+            usage: AtomicU8::new(Usage::Free as u8),
             pool,
             top: Stack::in_pool(pool.memory, pool.size, index).top,
-            next_spare: Default::default(),
             token: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
@@ -74,12 +84,16 @@ impl Slot {
     }
 
     pub(crate) fn is_taken(&self) -> bool {
-        self.is_taken.load(Relaxed)
+        self.is(Usage::Taken)
+    }
+
+    pub(super) fn is(&self, usage: Usage) -> bool {
+        self.usage.load(Relaxed) == usage as u8
     }
 
     #[inline(always)]
-    pub(super) fn set_taken(&self, is_taken: bool) {
-        self.is_taken.store(is_taken, Relaxed);
+    pub(super) fn set_usage(&self, usage: Usage) {
+        self.usage.store(usage as u8, Relaxed);
     }
 
     #[inline(always)]

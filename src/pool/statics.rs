@@ -15,7 +15,7 @@ use static_cell::StaticCell;
 /// are kept on the stack, and with an MMU up to a sixteenth goes to spread the stacks over the cache.
 ///
 /// ```
-/// cokern::stack_pool!(pub STACKS, count = 8, size = 32 * 1024);
+/// cokern::stack_pool!(pub STACKS, count = 8, size = 256 * 1024);
 /// assert_eq!(STACKS.available(), 8);
 /// ```
 #[macro_export]
@@ -28,7 +28,14 @@ macro_rules! stack_pool {
             const COKERN_SIZE: usize = $size;
             // In a block of their own, where those expressions cannot name them.
             {
-                const COKERN_BYTES: usize = COKERN_COUNT * $crate::__private::stride(COKERN_SIZE);
+                // Only processors with APX have both of these, and stable Rust hides APX itself.
+                #[allow(unexpected_cfgs)]
+                const _: () = ::core::assert!(
+                    $crate::__private::BUILT_FOR_APX
+                        || !::core::cfg!(all(target_feature = "sm4", target_feature = "avx512f")),
+                    "this crate is built for APX and cokern is not: put the flag in RUSTFLAGS"
+                );
+                const COKERN_BYTES: usize = $crate::__private::pool_bytes(COKERN_COUNT, COKERN_SIZE);
                 $crate::__private::object_pool!(CokernSlots: $crate::__private::Slot);
                 static COKERN_STATE: $crate::__private::PoolState = $crate::__private::PoolState::new();
                 static COKERN_STACKS: $crate::__private::StaticMemory<COKERN_BYTES> = $crate::__private::StaticMemory::new();

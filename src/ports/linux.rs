@@ -17,7 +17,7 @@ use rustix::fd::OwnedFd;
 use rustix::time::{
     self, ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec,
 };
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::task::Wake;
 
 /// Runs `body` as the first task, on the caller's stack, and returns its result once every task
@@ -30,16 +30,30 @@ use std::task::Wake;
 /// If a scheduler is already running on this thread, or if it cannot get its three descriptors.
 #[inline]
 pub fn run<T>(body: impl FnOnce() -> T) -> T {
+    // First, so that no user code runs, or suspends a coroutine, with the wrong reactor in place.
+    scheduler().assert_stopped();
     let port = Linux::new().unwrap_or_else(|error| panic!("cokern cannot start: {error}"));
+    watch_for_forks();
     port.reactor.install(|| run_on(&port, body))
+}
+
+/// The child of a `fork` shares the parent's epoll, timer and sockets. If it waited, it would take
+/// the parent's events, and its copies of the other tasks would take the parent's data.
+fn watch_for_forks() {
+    extern "C" fn in_child() {
+        if reactor::uninstall() {
+            scheduler().note_fork();
+        }
+    }
+    static ONCE: Once = Once::new();
+    // SAFETY: the handler is a plain function.
+    ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
 /// The clock is cut to whole microseconds, so a deadline may be up to this much short.
 const ROUNDING: Duration = Duration::from_micros(1);
 /// While tasks keep the thread busy, descriptors are looked at this often.
 const EPOLL_INTERVAL: Duration = Duration::from_micros(500);
-/// More than the coarse clock can be behind: it moves at each tick, of 10 ms or less.
-const COARSE_LAG: Duration = Duration::from_millis(50);
 
 struct Linux {
     reactor: Reactor,
@@ -48,7 +62,6 @@ struct Linux {
     /// Unlike epoll's own timeout, a timerfd is not delayed by the thread's timer slack.
     timer: OwnedFd,
     timer_deadline: Cell<Instant>,
-    last_tick: Cell<Instant>,
     doorbell: Arc<Doorbell>,
 }
 
@@ -68,7 +81,6 @@ impl Linux {
             next_turn: Cell::new(None),
             timer: time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
             timer_deadline: Cell::new(Instant::MAX),
-            last_tick: Cell::new(Instant::ZERO),
             doorbell: Arc::new(Doorbell(eventfd(
                 0,
                 EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK,
@@ -136,14 +148,6 @@ unsafe impl Port for Linux {
             self.timer_deadline.set(Instant::MAX);
         }
         due
-    }
-
-    fn is_quiet(&self, alarm: Instant) -> bool {
-        if self.expects_events() {
-            return false;
-        }
-        let tick = self.coarse_now();
-        self.last_tick.replace(tick) == tick && tick + COARSE_LAG < alarm
     }
 
     fn coarse_now(&self) -> Instant {

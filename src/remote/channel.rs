@@ -7,6 +7,7 @@
 use super::ring::Ring;
 use super::signal::{Raised, wait_for_latch};
 use crate::error::{Error, Result, SendError};
+use crate::interruption::{note_new_turn, take_turns};
 use crate::sched::outside::Latch;
 use crate::sched::{WaitReason, Waiter};
 use crate::select::{Event, Record, Source};
@@ -62,7 +63,8 @@ impl<T, const N: usize> Channel<T, N> {
         let mut value = Some(value);
         let send = self.sender(&mut value);
         let count = |change| self.count_sender(change);
-        let outcome = persist(&self.writable, WaitReason::Send, send, count);
+        let outcome = take_turns(|| self.send_backlog())
+            .and_then(|()| persist(&self.writable, WaitReason::Send, send, count));
         SendError::if_left(value, outcome)
     }
 
@@ -70,6 +72,7 @@ impl<T, const N: usize> Channel<T, N> {
     #[inline]
     pub fn recv(&self) -> Result<T> {
         let count = |change| self.count_receiver(change);
+        take_turns(|| self.receive_backlog())?;
         persist(&self.readable, WaitReason::Receive, || self.try_recv(), count)
     }
 
@@ -77,7 +80,12 @@ impl<T, const N: usize> Channel<T, N> {
     /// sent. With `None`, the event is ready and does nothing.
     #[inline]
     pub fn on_send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<()>> + 'a {
-        Transfer::new(&self.writable, self.sender(value), |change| self.count_sender(change))
+        Transfer::new(
+            &self.writable,
+            || self.send_backlog(),
+            self.sender(value),
+            |change| self.count_sender(change),
+        )
     }
 
     /// What tries to send `value`, and leaves it there if it fails.
@@ -96,7 +104,20 @@ impl<T, const N: usize> Channel<T, N> {
     /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
-        Transfer::new(&self.readable, || self.try_recv(), |change| self.count_receiver(change))
+        Transfer::new(
+            &self.readable,
+            || self.receive_backlog(),
+            || self.try_recv(),
+            |change| self.count_receiver(change),
+        )
+    }
+
+    fn send_backlog(&self) -> usize {
+        if self.len() < N || self.is_closed() { N } else { 0 }
+    }
+
+    fn receive_backlog(&self) -> usize {
+        if !self.is_empty() || self.is_closed() { N } else { 0 }
     }
 
     #[inline(always)]
@@ -165,6 +186,7 @@ fn persist<R>(
         // A panic here leaves the count too high, which only costs raises.
         count(1);
         let woken = wait_for_latch(latch, reason);
+        note_new_turn();
         outcome = transfer();
         count(-1);
         if is_blocked(&outcome) {
@@ -175,18 +197,20 @@ fn persist<R>(
 }
 
 /// The event of `transfer` not failing with `WouldBlock`. `count` counts the waiter in and out.
-struct Transfer<'a, R, F, M> {
+struct Transfer<'a, R, B, F, M> {
     raised: Raised<'a>,
+    backlog: B,
     transfer: F,
     count: M,
     result: Cell<Result<R>>,
 }
 
-impl<'a, R, F: Fn() -> Result<R>, M: Fn(isize)> Transfer<'a, R, F, M> {
+impl<'a, R, B: Fn() -> usize, F: Fn() -> Result<R>, M: Fn(isize)> Transfer<'a, R, B, F, M> {
     #[inline(always)]
-    fn new(latch: &'a Latch, transfer: F, count: M) -> Self {
+    fn new(latch: &'a Latch, backlog: B, transfer: F, count: M) -> Self {
         Self {
             raised: Raised::new(latch),
+            backlog,
             transfer,
             count,
             result: Cell::new(Err(Error::WouldBlock)),
@@ -195,9 +219,17 @@ impl<'a, R, F: Fn() -> Result<R>, M: Fn(isize)> Transfer<'a, R, F, M> {
 }
 
 // SAFETY: the record is that of `raised`, and the closures only move values.
-unsafe impl<R, F: Fn() -> Result<R>, M: Fn(isize)> Source for Transfer<'_, R, F, M> {
+unsafe impl<R, B: Fn() -> usize, F: Fn() -> Result<R>, M: Fn(isize)> Source
+    for Transfer<'_, R, B, F, M>
+{
     fn record(&self) -> &Record {
         self.raised.record()
+    }
+
+    const IS_OUTSIDE: bool = true;
+
+    fn backlog(&self) -> usize {
+        (self.backlog)()
     }
 
     #[inline]
@@ -222,7 +254,7 @@ unsafe impl<R, F: Fn() -> Result<R>, M: Fn(isize)> Source for Transfer<'_, R, F,
     }
 }
 
-impl<R, F: Fn() -> Result<R>, M: Fn(isize)> Event for Transfer<'_, R, F, M> {
+impl<R, B: Fn() -> usize, F: Fn() -> Result<R>, M: Fn(isize)> Event for Transfer<'_, R, B, F, M> {
     type Output = Result<R>;
 
     #[inline]

@@ -1,6 +1,7 @@
 //! A flag that wakes a task.
 
 use crate::error::Result;
+use crate::interruption::take_turns;
 use crate::sched::outside::{Latch, Listener};
 use crate::sched::{WaitReason, Waiter};
 use crate::select::{Event, Record, Source, wait_for};
@@ -42,6 +43,9 @@ impl Signal {
     /// If the wait is interrupted, no raise was taken.
     #[inline(always)]
     pub fn wait(&self) -> Result<()> {
+        if self.0.is_up() {
+            take_turns(|| 1)?;
+        }
         wait_for_latch(&self.0, WaitReason::Signal)
     }
 
@@ -82,6 +86,12 @@ unsafe impl Source for Raised<'_> {
     #[inline(always)]
     fn record(&self) -> &Record {
         &self.record
+    }
+
+    const IS_OUTSIDE: bool = true;
+
+    fn backlog(&self) -> usize {
+        self.latch.is_up().into()
     }
 
     #[inline(always)]

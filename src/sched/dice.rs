@@ -7,34 +7,28 @@ use core::cell::Cell;
 pub struct Dice {
     /// The state of the generator behind `random`.
     seed: Cell<u32>,
-    /// The count behind `next_turn`.
-    turn: Cell<u16>,
+    /// The state behind `next_fraction`.
+    fraction: Cell<u32>,
 }
 
-env::per_scheduler!(pub fn dice() -> Dice = Dice { seed: Cell::new(0), turn: Cell::new(0) });
+env::per_scheduler!(pub fn dice() -> Dice = Dice { seed: Cell::new(0), fraction: Cell::new(0) });
 
 impl Dice {
     #[inline(always)]
     pub fn reset(&self, seed: u32) {
         self.seed.set(seed);
-        self.turn.set(0);
+        self.fraction.set(seed);
     }
 
-    /// A count that jumps at random now and then. Counting keeps branches predictable, and the
-    /// jumps keep a loop from meeting the same remainder for ever.
+    /// A fraction, in 32 binary places. Steps of the golden ratio spread evenly, even for a caller
+    /// that sees only every n-th; and unlike random ones, the branches on them can be predicted.
     #[inline(always)]
-    pub fn next_turn(&self) -> usize {
-        const RUN: u16 = 64;
-        let mut turn = self.turn.get();
-        if turn.is_multiple_of(RUN) {
-            turn = self.random(1024) as u16 * RUN;
-        }
-        self.turn.set(turn.wrapping_add(1));
-        usize::from(turn % RUN + turn / RUN)
+    pub fn next_fraction(&self) -> u32 {
+        self.fraction.replace(self.fraction.get().wrapping_add(0x9E37_79B9))
     }
 
     /// A number below `bound`. Each run draws the same ones, so that a simulation repeats.
-    #[inline]
+    #[cfg(feature = "std")]
     pub fn random(&self, bound: usize) -> usize {
         // A linear congruential generator, of which only the high bits are used.
         let seed = self.seed.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223);

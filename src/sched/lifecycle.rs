@@ -3,17 +3,35 @@
 use super::region::RegionKind;
 use super::task::{Roster, Task, TaskId, flags};
 use super::wait::WaitReason;
-use super::{Scheduler, dice, scheduler};
+use super::{Scheduler, dice, outside, scheduler};
 use crate::arch;
 use crate::env::{self, Lock};
 use crate::hint::FAST;
-use crate::list::Linked;
+use crate::list::{Linked, Links};
 use crate::port_trait::Port;
 use crate::ready::{Priority, WakePolicy};
 use crate::time::Instant;
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{Ordering, compiler_fence};
+
+/// Something that a run must finish before it returns.
+pub struct CleanUp {
+    links: Links<CleanUp>,
+    action: unsafe fn(*const CleanUp),
+}
+
+impl CleanUp {
+    pub fn new(action: unsafe fn(*const Self)) -> Self {
+        Self { links: Links::new(), action }
+    }
+}
+
+impl Linked for CleanUp {
+    fn links(&self) -> &Links<Self> {
+        &self.links
+    }
+}
 
 impl Scheduler {
     /// Runs `body` as the first task, on this stack, and then waits for every other.
@@ -32,29 +50,49 @@ impl Scheduler {
         if result.is_err() {
             self.cancel_all();
         }
-        self.wait_for_the_rest(first);
+        let clean_up_panic = self.finish(first);
         // SAFETY: no other task is left.
         unsafe { arch::leave() };
         self.stop(first);
-        result.unwrap_or_else(|panic| env::resume(panic))
+        let value = result.unwrap_or_else(|panic| env::resume(panic));
+        clean_up_panic.map_or(value, |panic| env::resume(panic))
+    }
+
+    /// Waits for every other task, and runs the clean-ups. Returns the first panic of those.
+    fn finish(&self, first: &Task) -> Option<env::Panic> {
+        let mut first_panic = None;
+        loop {
+            self.wait_for_the_rest(first);
+            let Some(clean_up) = self.clean_ups.pop_front() else { return first_panic };
+            // SAFETY: it was linked, and no other task is left that could be using it.
+            if let Err(panic) = env::catch(|| unsafe { (clean_up.action)(clean_up) }) {
+                self.cancel_all();
+                match first_panic {
+                    None => first_panic = Some(panic),
+                    Some(_) => env::discard(panic),
+                }
+            }
+        }
+    }
+
+    /// Panics if a run is on.
+    pub fn assert_stopped(&self) {
+        assert!(
+            self.port.get().is_none(),
+            "cokern is already running here: use `spawn` or `scope`, not a second `run`"
+        );
     }
 
     fn start(&self, port: NonNull<dyn Port>) -> &'static Task {
         // Without `std`, a handler that reads the clock must see all of the port or none.
-        let was_free = Lock::new(()).with(|()| {
-            let is_free = self.port.get().is_none();
-            if is_free {
-                self.port.set(Some(port));
-            }
-            is_free
+        Lock::new(()).with(|()| {
+            self.assert_stopped();
+            self.port.set(Some(port));
         });
-        assert!(
-            was_free,
-            "cokern is already running here: use `spawn` or `scope`, not a second `run`"
-        );
         self.births.set(0);
         dice().reset(0);
         self.birth_flags.set(0);
+        self.calls_left.store(u8::MAX, Ordering::Relaxed);
         self.wheel.reset(self.port().now());
         self.alarm.set(Instant::MAX);
         let first = self.open_outside();
@@ -86,6 +124,7 @@ impl Scheduler {
             self.ready.close(first.priority.get(), None);
             self.roster.set_first(None);
         }
+        self.bookmark.set(None);
         self.dismiss(first);
         self.trace_flush();
         self.ready.set_policy(WakePolicy::Back);
@@ -109,7 +148,8 @@ impl Scheduler {
         task.priority.set(priority);
         task.has_company.set(false);
         task.own_priority.set(priority);
-        task.loans.set(0);
+        task.inherits_from.set(ptr::null());
+        task.overdue_calls.set(0);
         self.trace_spawn(task);
     }
 
@@ -154,6 +194,9 @@ impl Scheduler {
         // SAFETY: the caller is the running task, and is not the first. Once on the kernel's
         // stack, nothing returns to the task's, and `release` has been moved off it.
         unsafe {
+            if self.bookmark.get().is_some_and(|bookmark| ptr::eq(bookmark, task)) {
+                self.bookmark.set(Some(Linked::<Roster>::previous(task)));
+            }
             Linked::<Roster>::unlink_from_others(task);
             // If the first task is waiting for the rest, `next` is one of them.
             if FAST
@@ -175,6 +218,9 @@ impl Scheduler {
     unsafe fn retire_slowly(&self, task: &'static Task, release: Option<impl FnOnce(&Task)>) -> ! {
         // SAFETY: as in `retire`.
         unsafe {
+            if self.outside.is_forked() {
+                outside::exit_after_fork();
+            }
             if !self.has_spawned_tasks() {
                 self.finishing.wake_all();
             }

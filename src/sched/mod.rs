@@ -19,6 +19,7 @@ mod trace;
 mod wait;
 
 pub use dice::dice;
+pub use lifecycle::CleanUp;
 pub use queue::WaitQueue;
 pub use region::RegionKind;
 pub use task::{Roster, Task, TaskId};
@@ -26,14 +27,14 @@ pub use wait::{WaitReason, Waiter};
 
 use crate::arch;
 use crate::env::{self, Attention};
-use crate::list::List;
+use crate::list::{Linked, List};
 use crate::port_trait::Port;
 use crate::ready::ReadyQueue;
 use crate::time::Instant;
 use crate::wheel::NativeWheel;
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
 
 /// The fields that a switch touches come first, within reach of short instructions.
 #[repr(C)]
@@ -46,10 +47,15 @@ pub struct Scheduler {
     ready: ReadyQueue<Task>,
     /// Every live task, oldest first. The first task lends its stack to the kernel.
     roster: List<Task, Roster>,
+    /// A live task at or before the one that `task_after` last gave.
+    bookmark: Cell<Option<&'static Task>>,
     /// The waits that an interrupt or another thread can end.
     remote_waits: WaitQueue,
     /// The first task, once it has only the others to wait for.
     finishing: WaitQueue,
+    pub clean_ups: List<CleanUp>,
+    /// How many more calls to an outside source may succeed before the caller gives way.
+    pub calls_left: AtomicU8,
     port: Cell<Option<NonNull<dyn Port>>>,
     births: Cell<usize>,
     /// What the port's alarm is set for: not after any armed timer.
@@ -68,8 +74,11 @@ impl Scheduler {
             attention: Attention::new(),
             ready: ReadyQueue::new(),
             roster: List::new(),
+            bookmark: Cell::new(None),
             remote_waits: WaitQueue::new(),
             finishing: WaitQueue::new(),
+            clean_ups: List::new(),
+            calls_left: AtomicU8::new(0),
             port: Cell::new(None),
             births: Cell::new(0),
             birth_flags: Cell::new(0),
@@ -149,9 +158,22 @@ impl Scheduler {
         unsafe { self.roster.iter().map(|task| &*ptr::from_ref(task)) }
     }
 
-    /// The live task after `task`, which must be live too.
-    pub unsafe fn task_after(&self, task: &Task) -> Option<&'static Task> {
-        // SAFETY: live tasks are in the roster.
-        unsafe { self.roster.after(task) }
+    /// The oldest live task that is younger than `last`, which may have ended.
+    pub fn task_after(&self, last: Option<(&'static Task, TaskId)>) -> Option<&'static Task> {
+        let Some((mut task, id)) = last else { return self.roster.first() };
+        if !(task.home.is(self) && task.id.get() == id) {
+            task = self.bookmark.get().or(self.roster.first())?;
+        }
+        // SAFETY: live tasks are in the roster, by id, and the first task's id is the lowest.
+        unsafe {
+            while task.id.get() > id {
+                task = Linked::<Roster>::previous(task);
+            }
+            while task.id.get() <= id {
+                self.bookmark.set(Some(task));
+                task = self.roster.after(task)?;
+            }
+        }
+        Some(task)
     }
 }

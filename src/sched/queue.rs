@@ -6,8 +6,6 @@ use super::wait::{Payload, WaitReason, Waiter};
 use crate::error::Result;
 use crate::hint::unlikely;
 use crate::list::{Linked, List};
-use crate::ranked::Ranked;
-use crate::ready::Priority;
 use crate::wheel::Timer;
 use core::marker::PhantomData;
 use core::ptr;
@@ -31,16 +29,32 @@ impl<P> WaitQueue<P> {
         self.waiters.is_empty()
     }
 
-    /// Takes time in proportion to the answer.
-    pub fn len(&self) -> usize {
-        // SAFETY: nothing is removed meanwhile.
-        unsafe { self.waiters.iter() }.count()
-    }
-
     /// Waits in line until woken. An interrupted wait has left the line, and was not woken.
     #[inline(always)]
     pub fn wait(&self, reason: WaitReason, payload: &P) -> Result<()> {
         wait_in(&self.waiters, reason, Payload::pointing_at(payload))
+    }
+
+    /// [`wait`](Self::wait), for a source whose state depends on who is waiting. `on_join` is called
+    /// once the task is in the queue, and `on_leave` at the moment that it leaves with no grant,
+    /// which is before it runs again. Neither may block.
+    #[inline(always)]
+    pub fn wait_observed(
+        &self,
+        reason: WaitReason,
+        payload: &P,
+        on_join: impl FnOnce(&'static Task),
+        on_leave: &dyn Fn(),
+    ) -> Result<()> {
+        let task = scheduler().task();
+        let waiter = Waiter::new(Some(task), Some(reason));
+        waiter.on_leave.set(Some(ptr::NonNull::from(&on_leave).cast()));
+        // SAFETY: `park` unlinks the record before this frame ends.
+        unsafe {
+            self.enlist(&waiter, payload);
+            on_join(task);
+            scheduler().park(&waiter, Some(task))
+        }
     }
 
     /// Links a record, which the caller must pass to `park` while the queue and `payload` last.
@@ -70,14 +84,6 @@ impl<P> WaitQueue<P> {
     #[inline(always)]
     pub fn first_task(&self) -> Option<&'static Task> {
         self.waiters.first().map(Waiter::task)
-    }
-
-    /// Whether a task of this priority would go to the front.
-    pub fn would_lead(&self, priority: Priority) -> bool {
-        // SAFETY: the record is in this line.
-        self.waiters
-            .first()
-            .is_none_or(|first| priority as u8 > unsafe { ranked_first(first).rank() })
     }
 
     /// Looks at what the first waiter brought.
@@ -110,12 +116,26 @@ impl<P> WaitQueue<P> {
         while self.wake_one() {}
     }
 
-    /// Wakes each waiter that `choose` accepts. No wait may have two records in this queue.
-    pub unsafe fn wake_where(&self, mut choose: impl FnMut(&P) -> bool) {
+    /// Wakes the first waiter whose record `choose` accepts.
+    #[cfg(feature = "std")]
+    pub fn wake_first_where(&self, choose: impl Fn(&Waiter) -> bool) {
+        // SAFETY: nothing is removed during the search, and the record is in this queue.
+        unsafe {
+            self.waiters.iter().find(|waiter| choose(waiter)).map(|waiter| self.wake(waiter))
+        };
+    }
+
+    /// Wakes each waiter that `choose` accepts, until it returns `None`. No wait may have two records
+    /// in this queue.
+    pub unsafe fn wake_where(&self, mut choose: impl FnMut(&P) -> Option<bool>) {
         // SAFETY: a grant removes no other record from this queue.
         unsafe {
-            for waiter in self.waiters.iter().filter(|waiter| choose(waiter.payload())) {
-                self.wake(waiter);
+            for waiter in self.waiters.iter() {
+                match choose(waiter.payload()) {
+                    Some(true) => self.wake(waiter),
+                    Some(false) => {}
+                    None => return,
+                }
             }
         }
     }

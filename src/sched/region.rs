@@ -119,7 +119,6 @@ impl Task {
             }
         }
         if is_cancelled || has_failed {
-            self.set_flag(flags::SAW_CANCELLATION, true);
             return Err(Error::Cancelled);
         }
         if is_late { Err(Error::TimedOut) } else { Ok(()) }
@@ -132,6 +131,7 @@ impl Task {
     /// Notes whether any region has tripped: call it when one does, and when one that had has closed.
     pub fn review_regions(&self) {
         INTERRUPTIONS.note();
+        self.overdue_calls.set(0);
         let has_tripped = |region| match region {
             RegionKind::Deadline(timer) => !timer.is_linked(),
             RegionKind::Scope { failed } => failed.get(),

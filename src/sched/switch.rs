@@ -5,10 +5,10 @@
 
 use super::task::Task;
 use super::{Scheduler, outside};
-use crate::arch;
 use crate::hint::FAST;
 use crate::list::Linked;
 use crate::ready::{Priority, Runnable, WakePolicy};
+use crate::{arch, env};
 use core::mem::ManuallyDrop;
 use core::ptr;
 
@@ -46,9 +46,26 @@ impl Scheduler {
         }
         // SAFETY: the caller is the running task, so it is in the open ring.
         unsafe {
-            let next = self.choose_after_yield(task);
-            (task, self.outside.mind_unwinding(task, next))
+            let next = match (self.outside.is_forked(), env::is_unwinding()) {
+                (true, _) => task,
+                (_, true) => self.switch_while_unwinding(task, || self.choose_after_yield(task)),
+                _ => self.choose_after_yield(task),
+            };
+            (task, next)
         }
+    }
+
+    /// Switches to the task that `choose` returns, with the panic of `task` out of the others'
+    /// sight. Returns `task` once it is back.
+    #[cold]
+    pub(super) unsafe fn switch_while_unwinding(
+        &self,
+        task: &'static Task,
+        choose: impl FnOnce() -> &'static Task,
+    ) -> &'static Task {
+        // SAFETY: the caller was about to make this switch.
+        env::without_unwinding(|| unsafe { self.switch(task, choose()) });
+        task
     }
 
     /// Chooses who follows the running task. Those whose wake is due by now go ahead of it.
@@ -212,7 +229,7 @@ impl Scheduler {
             if new.priority() != task.priority() {
                 self.attention.raise();
             }
-            self.switch(task, self.outside.mind_unwinding(task, new));
+            env::without_unwinding(|| self.switch(task, new));
         }
     }
 

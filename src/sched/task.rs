@@ -36,8 +36,6 @@ pub(super) mod flags {
     pub const CANCELLED: u8 = 1;
     /// One of the task's deadlines has passed, or one of its scopes has failed.
     pub const REGION_TRIPPED: u8 = 2;
-    /// A call has returned `Error::Cancelled`.
-    pub const SAW_CANCELLATION: u8 = 4;
 }
 
 /// When a task began. It asks for no wide alignment, which would pad each slot on an MCU.
@@ -72,11 +70,13 @@ pub struct Task {
     pub(super) has_company: Cell<bool>,
     pub(super) flags: Cell<u8>,
     pub own_priority: Cell<Priority>,
-    /// How many mutexes are lending it a priority.
-    pub loans: Cell<u8>,
     pub home: Home,
     /// What a `Waker` of this task raises.
     pub waker: Latch,
+    /// The first of the mutexes from whose waiters it inherits a priority, or null.
+    pub inherits_from: Cell<*const ()>,
+    /// How many calls to an outside source have succeeded while an interruption was in force.
+    pub overdue_calls: Cell<usize>,
     /// The innermost `timeout`, `shield`, scope or task-local value.
     pub(super) region: AtomicPtr<Region<'static>>,
     roster: Links<Task>,
@@ -87,7 +87,7 @@ pub struct Task {
 }
 
 #[cfg(all(target_pointer_width = "32", not(feature = "trace")))]
-const _: () = assert!(size_of::<Task>() <= if cfg!(tiny) { 56 } else { 64 });
+const _: () = assert!(size_of::<Task>() <= if cfg!(tiny) { 64 } else { 72 });
 
 impl Task {
     #[inline(always)]
@@ -100,9 +100,10 @@ impl Task {
             priority: Cell::new(Priority::Normal),
             has_company: Cell::new(false),
             own_priority: Cell::new(Priority::Normal),
-            loans: Cell::new(0),
+            inherits_from: Cell::new(ptr::null()),
             home: Home::new(),
             waker: Latch::new(),
+            overdue_calls: Cell::new(0),
             region: AtomicPtr::new(ptr::null_mut()),
             roster: Links::new(),
             id: Cell::new(TaskId(0)),
@@ -136,11 +137,6 @@ impl Task {
     #[inline(always)]
     pub(super) fn priority_if_alone(&self) -> u16 {
         u16::from_le_bytes([self.priority.get() as u8, self.has_company.get().into()])
-    }
-
-    #[inline]
-    pub fn saw_cancellation(&self) -> bool {
-        self.has(flags::SAW_CANCELLATION)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 use super::region::INTERRUPTIONS;
 use super::task::{Task, flags};
 use super::{Scheduler, outside};
+use crate::env;
 use crate::error::{Error, Result};
 use crate::hint::{FAST, unlikely};
 use crate::list::{Link, Linked, Links, List};
@@ -67,6 +68,8 @@ impl fmt::Display for WaitReason {
 pub(super) union Payload {
     nothing: (),
     deadline: Instant,
+    #[cfg(feature = "std")]
+    number: u32,
     /// What the waiter and its source exchange.
     pointer: *const (),
 }
@@ -102,6 +105,8 @@ pub struct Waiter {
     list: Cell<Option<NonNull<List<Waiter>>>>,
     pub(super) payload: Cell<Payload>,
     other_end: Link<Waiter>,
+    /// What to call once it has left its queue with no grant.
+    pub(super) on_leave: Cell<Option<NonNull<&'static dyn Fn()>>>,
 }
 
 impl Waiter {
@@ -115,6 +120,7 @@ impl Waiter {
             end: Cell::new(End::Neither),
             rank: Cell::new(MaybeUninit::uninit()),
             other_end: Link::new(),
+            on_leave: Cell::new(None),
             task,
             reason,
             interruption: Cell::new(None),
@@ -156,6 +162,19 @@ impl Waiter {
     #[inline(always)]
     pub fn set_payload<P>(&self, payload: &P) {
         self.payload.set(Payload::pointing_at(payload));
+    }
+
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub fn set_number(&self, number: u32) {
+        self.payload.set(Payload { number });
+    }
+
+    /// What `set_number` was given.
+    #[cfg(feature = "std")]
+    pub unsafe fn number(&self) -> u32 {
+        // SAFETY: as the caller promises.
+        unsafe { self.payload.get().number }
     }
 
     /// What `set_payload` was given, which must have been a `P`.
@@ -228,6 +247,12 @@ impl Waiter {
             self.withdraw();
             self.withdraw_siblings();
         }
+        self.note_leaving();
+    }
+
+    fn note_leaving(&self) {
+        // SAFETY: the closure is in the frame of the wait, which has not returned.
+        self.on_leave.get().inspect(|on_leave| unsafe { on_leave.as_ref()() });
     }
 }
 
@@ -334,14 +359,19 @@ impl Scheduler {
                 waiter.withdraw_all();
                 outside::evict();
             }
-            if self.outside.caller_is_unwinding() && !task.is_shielded() {
-                // The thread's other tasks would all seem to be panicking.
-                waiter.withdraw_all();
-                waiter.interruption.set(Some(Error::Panicked));
-                return task;
-            }
-            let next = self.park_slowly(waiter, false);
-            self.outside.mind_unwinding(task, next)
+            let refusal = if self.outside.is_forked() {
+                outside::refuse_after_fork(waiter.reason == Some(WaitReason::Children));
+                Error::Deadlock
+            } else if !env::is_unwinding() {
+                return self.park_slowly(waiter, false);
+            } else if task.is_shielded() {
+                return self.switch_while_unwinding(task, || self.park_slowly(waiter, false));
+            } else {
+                Error::Panicked
+            };
+            waiter.withdraw_all();
+            waiter.interruption.set(Some(refusal));
+            task
         }
     }
 
@@ -419,6 +449,7 @@ impl Scheduler {
                 waiter.withdraw();
                 self.grant(waiter);
             }
+            waiter.note_leaving();
         }
     }
 

@@ -7,29 +7,27 @@ use core::cell::Cell;
 /// Holds tasks until a whole party has arrived. It can be used again and again.
 pub struct Barrier {
     party: usize,
-    /// At least the number waiting: an interrupted task leaves without being counted out.
-    arrived: Cell<usize>,
+    waiting: Cell<usize>,
     waiters: WaitQueue,
 }
 
 impl Barrier {
     /// A barrier for a party of `party` tasks.
     pub const fn new(party: usize) -> Self {
-        Self { party, arrived: Cell::new(0), waiters: WaitQueue::new() }
+        Self { party, waiting: Cell::new(0), waiters: WaitQueue::new() }
     }
 
     /// Waits for the rest of the party. Returns true to the last to arrive.
     ///
     /// If the wait is interrupted, the task no longer counts as having arrived.
     pub fn wait(&self) -> Result<bool> {
-        self.arrived.set(self.arrived.get() + 1);
-        if self.arrived.get() >= self.party {
-            self.arrived.set(self.waiters.len() + 1);
+        if self.waiting.get() + 1 < self.party {
+            let count_in = |_| self.waiting.set(self.waiting.get() + 1);
+            let count_out = || self.waiting.set(self.waiting.get() - 1);
+            self.waiters.wait_observed(WaitReason::Barrier, &(), count_in, &count_out)?;
+            return Ok(false);
         }
-        if self.arrived.get() < self.party {
-            return self.waiters.wait(WaitReason::Barrier, &()).map(|()| false);
-        }
-        self.arrived.set(0);
+        self.waiting.set(0);
         self.waiters.wake_all();
         Ok(true)
     }

@@ -18,7 +18,7 @@ type Hand<T> = Cell<Option<T>>;
 /// ```
 /// use cokern::{Error, scope, sync::Channel};
 ///
-/// cokern::stack_pool!(STACKS, count = 1, size = 32 * 1024);
+/// cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
 ///
 /// let sum = cokern::run(|| {
 ///     let numbers = Channel::<u32, 4>::new();

@@ -34,8 +34,10 @@ impl EventFlags {
     /// Sets the bits of `mask`, and wakes the tasks that this satisfies, in turn.
     pub fn set(&self, mask: u32) {
         self.bits.set(self.bits.get() | mask);
+        // Once these bits have been taken again, nobody else can be satisfied.
+        let choose = |wish: &Wish| (self.bits.get() & mask != 0).then(|| self.grant(wish));
         // SAFETY: flags have no event for `select!`, so a wait has one record here.
-        unsafe { self.waiters.wake_where(|wish| self.grant(wish)) };
+        unsafe { self.waiters.wake_where(choose) };
     }
 
     /// Clears the bits of `mask`.

@@ -1,9 +1,9 @@
-//! A lock whose holder borrows the priority of those who wait for it.
+//! A lock whose holder inherits the priority of those who wait for it.
 
 use crate::error::{Error, Result};
 use crate::hint::unlikely;
 use crate::ready::Runnable;
-use crate::sched::{Task, TaskId, WaitQueue, WaitReason, scheduler};
+use crate::sched::{Task, WaitQueue, WaitReason, scheduler};
 use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
@@ -12,8 +12,8 @@ use core::ptr;
 /// A lock that may be held across blocking calls.
 ///
 /// While a task of higher priority waits, the holder runs at that priority, so that tasks in
-/// between cannot starve the waiter. That passes along a chain of mutexes. A holder that has
-/// borrowed from several keeps the highest priority until it has released them all.
+/// between cannot starve the waiter. That passes along a chain of mutexes, and ends as soon as the
+/// waiter has the lock or gives up.
 pub struct Mutex<T: ?Sized> {
     lock: Lock,
     value: UnsafeCell<T>,
@@ -26,7 +26,7 @@ impl<T> Mutex<T> {
             lock: Lock {
                 holder: Cell::new(0),
                 waiters: WaitQueue::new(),
-                borrower: Cell::new(None),
+                next: Cell::new(ptr::null()),
             },
             value: UnsafeCell::new(value),
         }
@@ -46,8 +46,10 @@ impl<T: ?Sized> Mutex<T> {
     pub fn lock(&self) -> Result<MutexGuard<'_, T>> {
         if !self.lock.try_take() {
             unlikely();
-            self.lock.lend_for(scheduler().task());
-            self.lock.waiters.wait(WaitReason::Mutex, &self.lock)?;
+            let lock = &self.lock;
+            let on_join = |waiter| lock.update_holder_for(waiter);
+            lock.waiters
+                .wait_observed(WaitReason::Mutex, lock, on_join, &|| lock.update_holder())?;
         }
         Ok(self.guard())
     }
@@ -104,7 +106,7 @@ impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         let lock = &self.mutex.lock;
-        if lock.waiters.is_empty() & lock.borrower.get().is_none() {
+        if lock.waiters.is_empty() {
             lock.holder.set(0);
         } else {
             unlikely();
@@ -120,8 +122,9 @@ struct Lock {
     /// A guard can outlive its task, so the task may be dead, or another by now.
     holder: Cell<usize>,
     waiters: WaitQueue<Lock>,
-    /// The task that has a loan of priority from this lock, with its id at that time.
-    borrower: Cell<Option<(&'static Task, TaskId)>>,
+    /// The next in its holder's `inherits_from`. A lock is there only while a task waits for it,
+    /// and so cannot move.
+    next: Cell<*const ()>,
 }
 
 impl Lock {
@@ -147,67 +150,80 @@ impl Lock {
     }
 
     #[inline(always)]
-    fn lend_for(&self, waiter: &Task) {
+    fn update_holder_for(&self, waiter: &Task) {
         if self.live_holder().is_some_and(|holder| holder.own_priority.get() < waiter.priority()) {
-            self.lend(waiter);
+            self.update_holder();
         }
     }
 
-    /// Raises the holder to the priority of `waiter`, and so on if it is waiting for a mutex too.
+    /// Gives the holder the priority that its waiters call for, after they have changed.
     #[cold]
-    fn lend(&self, waiter: &Task) {
-        let priority = waiter.priority();
-        let mut lock = self;
-        while let Some(holder) =
-            lock.live_holder().filter(|task| task.own_priority.get() < priority)
-        {
-            if let (None, Some(loans)) = (lock.borrower.get(), holder.loans.get().checked_add(1)) {
-                holder.loans.set(loans);
-                lock.borrower.set(Some((holder, holder.id.get())));
-            }
-            if holder.priority() >= priority {
-                return;
-            }
-            scheduler().set_priority(holder, priority);
-            let Some(record) =
-                holder.waiter().filter(|record| record.reason() == Some(WaitReason::Mutex))
-            else {
-                return;
-            };
-            // SAFETY: a wait for that reason brings the lock whose queue its first record is in.
-            unsafe {
-                lock = record.payload::<Lock>();
-                lock.waiters.reorder(record);
-            }
+    fn update_holder(&self) {
+        if let Some(holder) = self.relink() {
+            update_priority(holder);
         }
     }
 
-    /// Unlocks, for the first waiter if there is one.
+    /// Puts the lock in its holder's list if a task waits for it, or else takes it out.
+    fn relink(&self) -> Option<&'static Task> {
+        let holder = self.live_holder()?;
+        self.unlink_from(holder);
+        if !self.waiters.is_empty() {
+            self.next.set(holder.inherits_from.replace(ptr::from_ref(self).cast()));
+        }
+        Some(holder)
+    }
+
+    fn unlink_from(&self, holder: &Task) {
+        let later_links = locks_of(holder).map(|lock| &lock.next);
+        let mut links = core::iter::once(&holder.inherits_from).chain(later_links);
+        if let Some(link) = links.find(|link| ptr::eq(link.get().cast(), self)) {
+            link.set(self.next.get());
+        }
+    }
+
+    /// Passes the lock to the first waiter.
     #[inline]
     fn hand_over(&self) {
-        if self.borrower.get().is_some() {
-            self.recall_loan();
-        }
-        let Some(next) = self.waiters.first_task() else {
-            return self.holder.set(0);
-        };
-        self.set_holder(Some(next));
+        let heir = self.live_holder().filter(|holder| !holder.inherits_from.get().is_null());
+        heir.inspect(|heir| self.unlink_from(heir));
+        self.set_holder(self.waiters.first_task());
         self.waiters.wake_one();
+        heir.inspect(|heir| update_priority(heir));
         if let Some(waiter) = self.waiters.first_task() {
-            self.lend_for(waiter);
+            self.update_holder_for(waiter);
         }
     }
+}
 
-    #[cold]
-    fn recall_loan(&self) {
-        if let Some((task, id)) = self.borrower.take()
-            && task.home.is(scheduler())
-            && task.id.get() == id
-        {
-            task.loans.set(task.loans.get().saturating_sub(1));
-            if task.loans.get() == 0 {
-                scheduler().set_priority(task, task.own_priority.get());
-            }
+/// The locks from whose waiters a live task inherits a priority.
+fn locks_of(task: &Task) -> impl Iterator<Item = &Lock> {
+    // SAFETY: each lock in the list is borrowed by a task that waits for it.
+    let follow = |link: &Cell<*const ()>| unsafe { link.get().cast::<Lock>().as_ref() };
+    core::iter::successors(follow(&task.inherits_from), move |lock| follow(&lock.next))
+}
+
+/// Works out the priority of `task` again, and then that of the holder that it is waiting for.
+#[cold]
+fn update_priority(mut task: &'static Task) {
+    loop {
+        let waiters = locks_of(task).filter_map(|lock| lock.waiters.first_task());
+        let priority = waiters.map(Task::priority).fold(task.own_priority.get(), Ord::max);
+        if priority == task.priority() {
+            return;
         }
+        scheduler().set_priority(task, priority);
+        let Some(record) = task.waiter().filter(|wait| wait.reason() == Some(WaitReason::Mutex))
+        else {
+            return;
+        };
+        // SAFETY: a wait for that reason brings the lock whose queue its first record is in.
+        let lock = unsafe {
+            let lock = record.payload::<Lock>();
+            lock.waiters.reorder(record);
+            lock
+        };
+        let Some(holder) = lock.relink() else { return };
+        task = holder;
     }
 }

@@ -55,9 +55,15 @@ fn a_suspender_cannot_escape() {
     Coroutine::new(&STACKS, |out: &Suspender<(), ()>, ()| out); //~ lifetime
 }
 
-fn a_borrowing_coroutine_cannot_be_swapped_out(local: u8, owned: Coroutine<'static, (), (), u8>) {
-    let body = |_: &Suspender<(), ()>, ()| local + 1; //~ E0597
-    Coroutine::scoped(&STACKS, body, |lent| std::mem::forget(std::mem::replace(lent, owned)));
+fn a_scoped_coroutine_cannot_be_swapped_out(owned: Coroutine<'static, (), (), u8>) {
+    let body = |_: &Suspender<(), ()>, ()| 1;
+    Coroutine::scoped(&STACKS, body, |lent| drop(std::mem::replace(lent, owned))); //~ E0521
+}
+
+fn a_write_guard_is_invariant<'a>(
+    guard: RwLockWriteGuard<'a, &'static u8>,
+) -> RwLockWriteGuard<'a, &'a u8> {
+    guard //~ lifetime
 }
 
 fn a_task_local_cannot_escape(key: &'static TaskLocal<u8>) {
@@ -80,7 +86,7 @@ fn a_coroutines_input_is_invariant<'a, 'b>(
 
 fn an_event_cannot_be_waited_for_twice_over(semaphore: &Semaphore) {
     let event = semaphore.on_acquire();
-    __private::wait_for_first((&event, (&event, ()))); //~ E0133
+    __private::wait_for_first((&event, (&event, ())), [(); 2]); //~ E0133
 }
 
 fn a_wait_that_never_began_cannot_be_ended(event: impl select::Event) {

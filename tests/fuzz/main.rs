@@ -25,6 +25,8 @@ use world::World;
 const BATCH: u64 = 5_000;
 /// How `explore` begins to say that a program failed, as a random one may.
 const VERDICT: &str = "failed under seed";
+/// How any simulation does, when a task has panicked.
+const UNJOINED: &str = "nobody joined";
 
 thread_local! {
     /// A failed assertion would stay in its task, so the hook counts them. `Planned` skips it.
@@ -63,7 +65,9 @@ fn simulate(seed: u64, uses_shorthand: bool) -> u64 {
         Ok(()) => assert!(succeeded.get() || !(shuffles && uses_shorthand), "a failure was missed"),
         Err(panic) if panic.is::<Planned>() => {}
         Err(panic) => {
-            assert!(panic.downcast::<String>().unwrap().starts_with(&format!("{VERDICT} {seed}:")));
+            let message = panic.downcast::<String>().unwrap();
+            let is_unjoined = message.starts_with(UNJOINED) && world.has_panicked.get();
+            assert!(is_unjoined || message.starts_with(&format!("{VERDICT} {seed}:")));
             assert!(!succeeded.get() || world.has_panicked.get(), "a sound program was failed");
         }
     }
@@ -77,7 +81,9 @@ fn random_programs_keep_every_promise_and_repeat() {
         let report = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             let message = info.payload().downcast_ref::<String>();
-            if !message.is_some_and(|message| message.starts_with(VERDICT)) {
+            let is_verdict =
+                |text: &String| text.starts_with(VERDICT) || text.starts_with(UNJOINED);
+            if !message.is_some_and(is_verdict) {
                 FAILURES.set(FAILURES.get() + 1);
                 report(info);
             }

@@ -1,6 +1,8 @@
 use crate::*;
 use cokern::net::{UdpSocket, UnixDatagram};
+use std::cell::Cell;
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 
 #[test]
 fn udp_keeps_boundaries_and_senders() {
@@ -69,5 +71,34 @@ fn unix_senders_wait_for_a_queue_that_others_have_filled() {
             }
             Ok(())
         })
+    });
+}
+
+#[test]
+fn one_datagram_does_not_wake_every_task_on_its_socket() {
+    const TASKS: usize = 200;
+    run(|| {
+        let (near, far) = std::os::unix::net::UnixDatagram::pair()?;
+        far.set_nonblocking(true)?;
+        let (watch, tries) = (cokern::io::Watch::new(far.as_fd()), Cell::new(0));
+        let receive = || {
+            tries.set(tries.get() + 1);
+            far.recv(&mut [0])
+        };
+        scope(|tasks| {
+            for _ in 0..TASKS {
+                let wait = || watch.perform(cokern::io::Interest::Read, || None, receive);
+                tasks.spawn(&STACKS, move || wait().map(drop))?;
+            }
+            until_parked(TASKS)?;
+            // One at a time, and then in bursts, each of which epoll reports once.
+            for burst in [1; 100].into_iter().chain([5; 20]) {
+                let before = cokern::tasks().count();
+                (0..burst).try_for_each(|_| near.send(b"!").map(drop))?;
+                cokern::poll_until(|| cokern::tasks().count() == before - burst)?;
+            }
+            Ok(())
+        })?;
+        Ok(assert!(tries.get() < 4 * TASKS, "{} tries", tries.get()))
     });
 }

@@ -1,6 +1,8 @@
 //! Sockets, descriptors and the offload pool, on loopback.
 #![allow(clippy::unit_arg, reason = "a closure that ends in an assertion stays one line")]
 
+mod children;
+mod corners;
 mod datagrams;
 mod descriptors;
 mod interruption;

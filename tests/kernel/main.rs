@@ -1,6 +1,10 @@
 //! The kernel's promises that need `std`: panics, threads, large pools and the simulator.
 #![allow(clippy::unit_arg, reason = "`Ok(step())` keeps a short task on one line")]
 
+mod coroutines;
+mod errors;
+mod lateness;
+mod memory;
 mod misuse;
 mod panics;
 mod scale;
@@ -52,4 +56,11 @@ fn alone(test: impl FnOnce()) -> Option<String> {
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && text.contains("1 passed"), "{text}");
     Some(text)
+}
+
+/// A number from this thread's status in `/proc`.
+fn status(field: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    value.split_whitespace().next().unwrap().parse().unwrap()
 }

@@ -51,9 +51,12 @@ fn handles_and_builders_outlive_their_run() {
 #[test]
 fn a_forgotten_stack_is_never_reused() {
     cokern::stack_pool!(TWO, count = 2, size = 32 * 1024);
-    let mut steps = Coroutine::new(&TWO, |out: &Suspender<(), ()>, ()| out.suspend(())).unwrap();
-    steps.next();
-    std::mem::forget(steps);
+    run(|| {
+        let mut steps =
+            Coroutine::new(&TWO, |out: &Suspender<(), ()>, ()| out.suspend(())).unwrap();
+        steps.next();
+        std::mem::forget(steps);
+    });
     run(|| std::mem::forget(spawn(&TWO, || ())));
     assert_eq!(TWO.try_reserve().err(), Some(Error::NoStack));
 }
@@ -77,8 +80,8 @@ fn the_largest_closure_that_is_accepted_runs() {
         let spawned = run(|| spawn(&ONE, body)?.join()).map(|result| result[N - 1]);
         let scoped =
             run(|| scope(|tasks| tasks.spawn(&ONE, move || Ok(assert_eq!(ballast[0], 7)))));
-        let resumed = Coroutine::new(&ONE, move |_: &Suspender<(), ()>, ()| ballast[0]);
-        let resumed = resumed.map(|mut coroutine| coroutine.resume(()));
+        let first = move |_: &Suspender<(), ()>, ()| ballast[0];
+        let resumed = Coroutine::scoped(&ONE, first, |coroutine| coroutine.resume(()));
         assert!(matches!(spawned, Ok(7) | Err(Error::TooLarge)));
         assert!(matches!(scoped, Ok(()) | Err(Error::TooLarge)));
         assert!(matches!(resumed, Ok(Step::Returned(7)) | Err(Error::TooLarge)));
@@ -92,9 +95,15 @@ fn the_largest_closure_that_is_accepted_runs() {
 
 #[test]
 fn a_coroutine_needs_no_scheduler_and_cannot_be_resumed_past_its_end() {
-    let mut once = Coroutine::new(&STACKS, |_: &Suspender<u8, ()>, input| input + 1).unwrap();
-    assert_eq!(once.resume(1), Step::Returned(2));
-    assert_panics("has ended", || once.resume(1));
+    let outcome = Coroutine::scoped(
+        &STACKS,
+        |_: &Suspender<u8, ()>, input| input + 1,
+        |once| {
+            assert_eq!(once.resume(1), Step::Returned(2));
+            assert_panics("has ended", || once.resume(1));
+        },
+    );
+    assert_eq!(outcome, Ok(()));
 }
 
 #[test]
@@ -121,7 +130,7 @@ fn a_suspend_carries_nothing_out_to_the_resumer() {
     ];
     let attempt = |wrapper: Wrapper| {
         let body = move |out: &Suspender<(), ()>, ()| wrapper(&|| _ = out.suspend(()));
-        assert_panics("cannot suspend inside", || Coroutine::new(&STACKS, body).unwrap().next());
+        assert_panics("cannot suspend inside", || Coroutine::scoped(&STACKS, body, |it| it.next()));
     };
     run(|| LOCAL.set(1, || wrappers.into_iter().for_each(attempt)));
     attempt(|inside| run(inside));
@@ -162,6 +171,15 @@ fn a_deadlock_report_names_each_task_and_its_wait() {
     let expected = "  task 0 \"main\" waits for Join\n  task 1 \"left\" waits for Mutex\n  \
                     task 2 \"right\\n\\\"\" waits for Mutex\n";
     assert!(report.as_ref().is_none_or(|report| report.contains(expected)), "{report:?}");
+}
+
+#[test]
+fn a_read_guard_can_shorten_its_lifetimes() {
+    use cokern::sync::{RwLock, RwLockReadGuard};
+    fn shorten<'a>(guard: RwLockReadGuard<'a, &'static str>) -> RwLockReadGuard<'a, &'a str> {
+        guard
+    }
+    assert_eq!(*shorten(RwLock::new("text").read().unwrap()), "text");
 }
 
 #[test]

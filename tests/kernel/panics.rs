@@ -101,6 +101,40 @@ fn a_wait_in_a_destructor_fails_while_unwinding_unless_shielded() {
 }
 
 #[test]
+fn other_tasks_run_and_see_no_panic_while_one_waits_in_its_unwinding() {
+    let pauses: [fn(); 3] = [
+        yield_now,
+        || shield(|| sleep(MOMENT * 5)).unwrap(),
+        || shield(|| spawn(&STACKS, || assert!(!panicking()))?.join()).unwrap(),
+    ];
+    for pause in pauses {
+        let (counter, turns) = (Rc::new(std::sync::Mutex::new(())), Rc::new(Cell::new(0)));
+        let (held, seen) = (counter.clone(), turns.clone());
+        sim::run(|| {
+            let doomed = move || {
+                let _goodbye = OnDrop(|| {
+                    let before = seen.get();
+                    pause();
+                    seen.set(if panicking() && seen.get() > before { 1000 } else { -1000 });
+                });
+                panic!("planned");
+            };
+            let mut guard = held.lock();
+            let task = spawn(&STACKS, doomed).unwrap();
+            while !task.is_finished() {
+                yield_now();
+                assert!(!panicking());
+                turns.set(turns.get() + 1);
+                drop(guard);
+                guard = held.lock();
+            }
+            assert_eq!(task.join(), Err::<(), _>(Error::Panicked));
+        });
+        assert!(turns.get() >= 1000 && !counter.is_poisoned() && !panicking());
+    }
+}
+
+#[test]
 fn a_run_inside_a_destructor_works_while_unwinding() {
     let outcome = Cell::new(None);
     assert_panics("planned", || {
@@ -113,9 +147,12 @@ fn a_run_inside_a_destructor_works_while_unwinding() {
 #[test]
 fn a_coroutines_panic_reaches_its_resumer_and_frees_its_stack() {
     cokern::stack_pool!(ONE, count = 1, size = 64 * 1024);
-    let mut doomed = Coroutine::new(&ONE, |_: &Suspender<(), ()>, ()| panic!("planned")).unwrap();
-    assert_panics("planned", || doomed.next());
-    assert!(doomed.is_finished() && ONE.available() == 1);
+    run(|| {
+        let mut doomed =
+            Coroutine::new(&ONE, |_: &Suspender<(), ()>, ()| panic!("planned")).unwrap();
+        assert_panics("planned", || doomed.next());
+        assert!(doomed.is_finished() && ONE.available() == 1);
+    });
 
     let was_dropped = Cell::new(false);
     let body = |out: &Suspender<(), ()>, ()| {

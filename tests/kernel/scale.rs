@@ -1,18 +1,12 @@
 //! Many tasks, little memory, and no spinning.
 
-use crate::alone;
+use crate::{alone, status};
 use cokern::Priority::{High, Low, Normal, Urgent};
 use cokern::remote::Signal;
 use cokern::sync::{Channel, Semaphore};
 use cokern::{Duration, Error, Instant, Result, StackPool, run, scope, sleep, sleep_until};
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
-
-fn status(field: &str) -> usize {
-    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
-    let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    value.split_whitespace().next().unwrap().parse().unwrap()
-}
 
 /// Before Linux 6.13 each guard splits a mapping, and a process has only so many.
 fn guards_are_limited() -> bool {

@@ -47,6 +47,25 @@ fn a_search_names_the_seed_whichever_way_the_test_fails() {
 }
 
 #[test]
+fn a_panic_that_nobody_joins_fails_any_simulation() {
+    let start = || STACKS.reserve().unwrap().name("careless").spawn(|| panic!("planned")).unwrap();
+    let expected = r#"panicked: task 1 "careless""#;
+    assert_panics(expected, || sim::run(|| start().detach()));
+    assert_panics(expected, || sim::run(|| std::mem::forget(start())));
+    assert_panics(expected, || sim::run_seeded(1, || start().wait()));
+    assert_panics(expected, || sim::run_for(SECOND, || start().detach()));
+    assert_eq!(sim::run(|| start().join()), Err::<(), _>(Error::Panicked));
+    // Nor does the error of a scope hide one.
+    assert_panics("panicked: task 1", || {
+        sim::run(|| {
+            scope(|tasks| {
+                tasks.spawn(&STACKS, || panic!("planned")).and(Err::<(), _>(Error::Closed))
+            })
+        })
+    });
+}
+
+#[test]
 fn interrupts_fire_at_their_virtual_times() {
     static TIMES: remote::Channel<Instant, 4> = remote::Channel::new();
     fn every_second() {

@@ -8,7 +8,7 @@
 //! use cokern_hooks as _;
 //! use std::io::{Read, Write};
 //!
-//! cokern::stack_pool!(STACKS, count = 1, size = 64 * 1024);
+//! cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
 //!
 //! let (mut near, mut far) = std::os::unix::net::UnixStream::pair()?;
 //! let mut word = [0; 5];

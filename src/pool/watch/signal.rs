@@ -1,6 +1,6 @@
 //! Turns a fault in a guard into a message. Any other fault goes to the handler that was there.
 
-use crate::arch::GUARD;
+use crate::arch::{self, GUARD};
 use crate::env;
 use crate::pool::overflow::overflow_at;
 use core::cell::Cell;
@@ -52,9 +52,20 @@ fn install_handler() {
 
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid `info`, which has an address if the kernel raised it.
-    let address = unsafe { ((*info).si_code > 0).then(|| (*info).si_addr().addr()) };
-    // SAFETY: this thread has just faulted there.
-    if let Some(overflow) = address.and_then(|address| unsafe { overflow_at(address) }) {
+    let (code, address) = unsafe { ((*info).si_code, (*info).si_addr().addr()) };
+    // Only an access faults again on return. A signal that was sent does not, nor does the kernel's
+    // failure to push another signal's frame.
+    let will_recur = code > 0 && code != libc::SI_KERNEL;
+    // SAFETY: the kernel passes a valid context. This thread was running on the stack in question.
+    let overflow = unsafe {
+        let pointer = arch::interrupted_stack_pointer(&*context.cast());
+        let frame = (pointer.saturating_sub(signal_frame_size())..pointer).step_by(GUARD / 4);
+        match code {
+            libc::SI_KERNEL => frame.into_iter().find_map(|address| overflow_at(address)),
+            _ => will_recur.then(|| overflow_at(address)).flatten(),
+        }
+    };
+    if let Some(overflow) = overflow {
         let _ = writeln!(StandardError, "cokern: {overflow}");
         std::process::abort();
     }
@@ -62,14 +73,8 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
     // SAFETY: the previous handler is called with the signature that its flags declare.
     unsafe {
         match previous.sa_sigaction {
-            libc::SIG_IGN if address.is_none() => {}
-            libc::SIG_IGN | libc::SIG_DFL => {
-                // A fault happens again on return, but a signal that was sent does not.
-                libc::signal(signal, libc::SIG_DFL);
-                if address.is_none() {
-                    libc::raise(signal);
-                }
-            }
+            libc::SIG_IGN if code <= 0 => return,
+            libc::SIG_IGN | libc::SIG_DFL => _ = libc::signal(signal, libc::SIG_DFL),
             handler => {
                 if previous.sa_flags & libc::SA_RESETHAND != 0 {
                     libc::signal(signal, libc::SIG_DFL);
@@ -80,9 +85,26 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
                     0 => mem::transmute::<usize, Plain>(handler)(signal),
                     _ => mem::transmute::<usize, Informed>(handler)(signal, info, context),
                 }
+                if previous.sa_flags & libc::SA_RESETHAND != 0 {
+                    return;
+                }
             }
         }
+        // A handler such as std's asks for the default action, and counts on a second fault.
+        let mut action = mem::zeroed::<libc::sigaction>();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        if action.sa_sigaction == libc::SIG_DFL && !will_recur {
+            libc::raise(signal);
+        }
     }
+}
+
+/// At least what the kernel needs below the stack pointer to run a signal's handler.
+fn signal_frame_size() -> usize {
+    const AT_MINSIGSTKSZ: libc::c_ulong = 51;
+    const RED_ZONE: usize = 128;
+    // SAFETY: it only reads what the kernel passed to the process. Older ones pass nothing.
+    RED_ZONE + libc::SIGSTKSZ.max(unsafe { libc::getauxval(AT_MINSIGSTKSZ) } as usize)
 }
 
 /// Unlike std's, it takes no lock; and unlike libc's `write`, it cannot have been hooked.

@@ -10,7 +10,8 @@ use crate::sched::{WaitQueue, Waiter, scheduler};
 use core::cell::{Cell, RefCell, UnsafeCell};
 use core::ptr;
 use rustix::event::epoll::{self, Event, EventData, EventFlags};
-use rustix::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use rustix::io::Errno;
 use std::boxed::Box;
 use std::vec::Vec;
@@ -35,11 +36,12 @@ pub enum Interest {
 
 impl Interest {
     #[inline(always)]
-    const fn flags(self) -> EventFlags {
-        match self {
-            Self::Read => READABLE,
-            Self::Write => WRITABLE,
-        }
+    pub(crate) const fn flags(self) -> PollFlags {
+        let broken = PollFlags::ERR.union(PollFlags::HUP);
+        broken.union(match self {
+            Self::Read => PollFlags::IN.union(PollFlags::PRI).union(PollFlags::RDHUP),
+            Self::Write => PollFlags::OUT,
+        })
     }
 }
 
@@ -52,8 +54,10 @@ pub struct Entry {
     generation: Cell<u32>,
     /// How often the number was declared closed. A wait that sees this change has failed.
     pub closings: Cell<u32>,
-    /// What epoll has reported, less what was used up since.
-    seen: Cell<EventFlags>,
+    /// How many events there have been. Each waiter notes it, and is woken once for each at most.
+    events: Cell<u32>,
+    /// What epoll has reported, less what was used up since. poll's flags are the same, in fewer bits.
+    seen: Cell<PollFlags>,
     unheeded: Cell<u8>,
     /// The task that was woken after this one's.
     successor: Cell<Whereabouts>,
@@ -67,7 +71,8 @@ impl Entry {
             key: Cell::new(UNREGISTERED),
             generation: Cell::new(0),
             closings: Cell::new(0),
-            seen: Cell::new(EventFlags::empty()),
+            events: Cell::new(0),
+            seen: Cell::new(PollFlags::empty()),
             unheeded: Cell::new(0),
             successor: Cell::default(),
             lines: [WaitQueue::new(), WaitQueue::new()],
@@ -82,13 +87,13 @@ impl Entry {
 
     #[inline(always)]
     pub fn hope(&self) {
-        self.seen.set(self.seen.get() | EventFlags::IN | EventFlags::OUT);
+        self.seen.set(self.seen.get() | PollFlags::IN | PollFlags::OUT);
     }
 
     /// An end, an error or an urgent mark also cuts a read short, so those stay to be read.
     #[inline(always)]
     pub fn note_short_read(&self) {
-        self.seen.set(self.seen.get() - EventFlags::IN);
+        self.seen.set(self.seen.get() - PollFlags::IN);
     }
 
     /// For a task that this has woken: the next task's memory arrives during its system calls.
@@ -104,15 +109,33 @@ impl Entry {
         self.unheeded.set(0);
         // SAFETY: as the caller promises.
         unsafe { self.lines[interest as usize].enlist(record, &()) };
+        record.set_number(self.events.get());
     }
 
-    /// Wakes a line if `flags` satisfy it, and returns whether that woke a task. `last` is the
+    /// For a task that this has woken: wakes the next waiter, if the descriptor is still ready.
+    /// An event wakes only the first, so one datagram does not wake every task on a socket.
+    #[inline(always)]
+    pub fn pass_on(&self, descriptor: BorrowedFd<'_>, interest: Interest) {
+        #[cold]
+        fn wake_next(entry: &Entry, descriptor: BorrowedFd<'_>, interest: Interest) {
+            if is_ready(descriptor, interest.flags()) != Ok(false) {
+                // SAFETY: `enlist` gave each record a number.
+                let is_due = |record: &Waiter| unsafe { record.number() } != entry.events.get();
+                entry.lines[interest as usize].wake_first_where(is_due);
+            }
+        }
+        if !self.lines[interest as usize].is_empty() {
+            wake_next(self, descriptor, interest);
+        }
+    }
+
+    /// Wakes the first of a line if `flags` satisfy it, and returns whether that woke a task. `last` is the
     /// `successor` of the entry that did so last.
     #[inline(always)]
     fn wake<'a>(
         &'a self,
         interest: Interest,
-        flags: EventFlags,
+        flags: PollFlags,
         last: &mut &'a Cell<Whereabouts>,
     ) -> bool {
         let line = &self.lines[interest as usize];
@@ -130,6 +153,12 @@ impl Entry {
         self.key.set(key);
         self.generation.set(self.generation.get().wrapping_add(1));
     }
+}
+
+/// Asks the kernel whether the descriptor has any of `flags` now.
+pub fn is_ready(descriptor: BorrowedFd<'_>, flags: PollFlags) -> Result<bool, Errno> {
+    let mut request = [PollFd::from_borrowed_fd(descriptor, flags)];
+    Ok(rustix::io::retry_on_intr(|| poll(&mut request, Some(&Timespec::default())))? > 0)
 }
 
 pub struct Reactor {
@@ -152,6 +181,17 @@ std::thread_local! {
 pub fn current<'a>() -> Option<&'a Reactor> {
     // SAFETY: it is set only while `install` borrows it.
     unsafe { CURRENT.get().as_ref() }
+}
+
+/// Leaves the thread with no reactor. Returns whether it had one.
+pub fn uninstall() -> bool {
+    !CURRENT.replace(ptr::null()).is_null()
+}
+
+impl AsFd for Reactor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
 }
 
 impl Reactor {
@@ -220,7 +260,9 @@ impl Reactor {
         let number = descriptor.as_raw_fd();
         let generation = self.entry(number).map_or(0, |entry| entry.generation.get());
         let data = u64::from(generation.wrapping_add(1)) << 32 | u64::from(number as u32);
-        let (data, flags) = (EventData::new_u64(data), READABLE | WRITABLE | EventFlags::ET);
+        let wanted = Interest::Read.flags() | Interest::Write.flags();
+        let flags = EventFlags::from_bits_retain(wanted.bits().into()) | EventFlags::ET;
+        let data = EventData::new_u64(data);
         match epoll::add(&self.epoll, descriptor, data, flags) {
             Err(Errno::EXIST) => epoll::modify(&self.epoll, descriptor, data, flags),
             outcome => outcome,
@@ -235,7 +277,7 @@ impl Reactor {
         }
         let entry = self.entry(number).expect("it was just made");
         entry.set_key(key);
-        entry.seen.set(EventFlags::IN | EventFlags::OUT);
+        entry.seen.set(PollFlags::IN | PollFlags::OUT);
         Ok(entry)
     }
 
@@ -269,6 +311,8 @@ impl Reactor {
             else {
                 continue;
             };
+            let flags = PollFlags::from_bits_retain(flags.bits() as u16);
+            entry.events.set(entry.events.get().wrapping_add(1));
             entry.seen.set(entry.seen.get() | flags);
             let woke_writers = entry.wake(Interest::Write, flags, &mut last);
             if !entry.wake(Interest::Read, flags, &mut last) && !woke_writers {
@@ -290,8 +334,3 @@ impl Reactor {
         }
     }
 }
-
-const BROKEN: EventFlags = EventFlags::ERR.union(EventFlags::HUP);
-const READABLE: EventFlags =
-    BROKEN.union(EventFlags::IN).union(EventFlags::PRI).union(EventFlags::RDHUP);
-const WRITABLE: EventFlags = BROKEN.union(EventFlags::OUT);

@@ -21,7 +21,12 @@ use std::boxed::Box;
 use std::process::{ExitCode, Termination};
 
 /// Like [`cokern::run`](crate::run), in virtual time.
+///
+/// # Panics
+///
+/// If a task panics and no join or scope returns that, so that no failed assertion goes unseen.
 pub fn run<T>(body: impl FnOnce() -> T) -> T {
+    scheduler().assert_stopped();
     let simulation = Simulation::new();
     simulation.install(|| with_stand_ins(|| run_on(&simulation, body)))
 }
@@ -54,7 +59,7 @@ pub fn explore<T: Termination>(seeds: impl IntoIterator<Item = u64>, test: impl 
     for seed in seeds {
         let passed = crate::env::catch(|| run_seeded(seed, &test).report() == ExitCode::SUCCESS);
         assert!(
-            matches!(passed, Ok(true)) && scheduler().outside.unseen_panics() == 0,
+            matches!(passed, Ok(true)),
             "failed under seed {seed}: repeat it with `sim::run_seeded({seed}, ..)`"
         );
     }

@@ -68,7 +68,7 @@ impl Simulation {
     /// Makes this the thread's simulation while `run` runs, and then reports what went wrong.
     pub fn install<T>(&self, run: impl FnOnce() -> T) -> T {
         let outer = CURRENT.replace(self);
-        let outcome = env::catch(run);
+        let (outcome, unseen) = scheduler().outside.list_unseen_panics(|| env::catch(run));
         CURRENT.set(outer);
         if let Some(panic) = self.handler_panic.take() {
             env::resume(panic);
@@ -79,7 +79,15 @@ impl Simulation {
             "these tasks did not stop when cancelled: {}. Return the error of a wait, or of `checkpoint`",
             stubborn.join(", ")
         );
-        outcome.unwrap_or_else(|panic| env::resume(panic))
+        let result = outcome.unwrap_or_else(|panic| env::resume(panic));
+        let unseen: Vec<_> =
+            unseen.iter().map(|(id, name)| format!("task {id} {name:?}")).collect();
+        assert!(
+            unseen.is_empty(),
+            "nobody joined these tasks, which panicked: {}",
+            unseen.join(", ")
+        );
+        result
     }
 
     pub fn with_current(action: impl FnOnce(&Self)) {
@@ -181,6 +189,7 @@ unsafe impl Port for Simulation {
     }
 
     fn poll(&self) -> Instant {
+        scheduler().outside.note_simulation();
         let switches = scheduler().outside.switches_per_poll();
         let busy = self.busy_switches.replace(self.busy_switches.get() + switches);
         if let Some(costly) = busy.checked_sub(FREE_SWITCHES) {

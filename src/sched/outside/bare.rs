@@ -24,16 +24,11 @@ impl Outside {
         Self { inbox: latch::Inbox::new(), first_task: UnsafeCell::new(MaybeUninit::zeroed()) }
     }
 
-    // Unwinding and eviction need `std`.
+    // Forks, eviction and panics need `std`.
 
     #[inline(always)]
-    pub fn caller_is_unwinding(&self) -> bool {
+    pub(super) fn is_forked(&self) -> bool {
         false
-    }
-
-    #[inline(always)]
-    pub(super) unsafe fn mind_unwinding(&self, _task: &Task, next: &'static Task) -> &'static Task {
-        next
     }
 
     #[inline(always)]
@@ -42,14 +37,29 @@ impl Outside {
     }
 
     #[inline(always)]
-    pub fn note_unseen_panic(&self) {}
+    pub fn note_panic(&self, _task: &Task) {}
+
+    #[inline(always)]
+    pub fn note_panic_seen(&self, _task: &Task) {}
 }
 
 pub(super) fn evict() -> ! {
     unreachable!()
 }
 
+pub(super) fn refuse_after_fork(_must_wait: bool) {}
+
+pub(super) fn exit_after_fork() -> ! {
+    unreachable!()
+}
+
 impl Scheduler {
+    /// Whether nothing calls for a switch.
+    #[inline(always)]
+    pub fn may_go_on(&self) -> bool {
+        !self.attention.is_raised()
+    }
+
     #[inline(always)]
     pub(super) fn permits_switch(&self) -> bool {
         self.attention.permits_switch()

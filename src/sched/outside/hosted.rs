@@ -7,14 +7,15 @@ mod vigil;
 pub use latch::{Latch, Listener};
 pub use vigil::Vigil;
 
-use super::task::Task;
-use super::{Scheduler, WaitQueue, WaitReason, dice, scheduler};
+use super::task::{Task, TaskId};
+use super::{Scheduler, WaitQueue, WaitReason, dice};
 use crate::env::{self, Lock};
 use crate::hint::unlikely;
 use crate::list::Linked;
 use crate::time::Instant;
 use budget::Budget;
 use core::cell::{Cell, RefCell};
+use core::mem::ManuallyDrop;
 use core::ptr;
 use core::time::Duration;
 use latch::Inbox;
@@ -31,9 +32,10 @@ pub struct Outside {
     /// The latest exact reading of the clock.
     latest: Cell<Instant>,
     budget: Budget,
-    /// How many tasks were switched away from while the thread was unwinding.
-    unwinders: Cell<usize>,
-    unseen_panics: Cell<usize>,
+    /// This is the child of a `fork` in a task. The other tasks and the descriptors are the parent's.
+    is_forked: Cell<bool>,
+    /// In a simulation, the tasks that have panicked and have not been joined.
+    unseen_panics: ManuallyDrop<RefCell<Option<Vec<(TaskId, &'static str)>>>>,
     shuffles: Cell<bool>,
     evicts: Cell<bool>,
     inbox: Inbox,
@@ -45,8 +47,8 @@ impl Outside {
         Self {
             latest: Cell::new(Instant::ZERO),
             budget: Budget::new(),
-            unwinders: Cell::new(0),
-            unseen_panics: Cell::new(0),
+            is_forked: Cell::new(false),
+            unseen_panics: ManuallyDrop::new(RefCell::new(None)),
             shuffles: Cell::new(false),
             evicts: Cell::new(false),
             inbox: Inbox::new(),
@@ -54,47 +56,61 @@ impl Outside {
         }
     }
 
-    /// The panic count belongs to the thread, so this is known only if no parked task may own it.
-    pub fn caller_is_unwinding(&self) -> bool {
-        env::is_unwinding() && self.unwinders.get() == 0
-    }
-
-    /// Returns `next`; or, if the thread is unwinding, makes that switch on the record, and
-    /// returns `task` once it is back.
-    #[inline]
-    pub(super) unsafe fn mind_unwinding(
-        &self,
-        task: &'static Task,
-        next: &'static Task,
-    ) -> &'static Task {
-        if !env::is_unwinding() {
-            return next;
-        }
-        self.unwinders.set(self.unwinders.get() + 1);
-        // SAFETY: the caller was about to make this switch.
-        unsafe { scheduler().switch(task, next) };
-        self.unwinders.set(self.unwinders.get() - 1);
-        task
+    pub(super) fn is_forked(&self) -> bool {
+        self.is_forked.get()
     }
 
     pub(super) fn is_evicting(&self) -> bool {
         self.evicts.get() && !env::is_unwinding()
     }
 
-    /// Counts a panic in a task that nobody will join.
-    pub fn note_unseen_panic(&self) {
-        self.unseen_panics.set(self.unseen_panics.get() + 1);
+    /// Notes that `task` has panicked.
+    pub fn note_panic(&self, task: &Task) {
+        if let Some(unseen) = &mut *self.unseen_panics.borrow_mut() {
+            unseen.push((task.id.get(), task.name.get()));
+        }
     }
 
-    /// How many there have been since the last run began.
-    pub fn unseen_panics(&self) -> usize {
-        self.unseen_panics.get()
+    /// Notes that a join has returned the panic of `task`.
+    #[cold]
+    pub fn note_panic_seen(&self, task: &Task) {
+        if let Some(unseen) = &mut *self.unseen_panics.borrow_mut() {
+            unseen.retain(|&(id, _)| id != task.id.get());
+        }
+    }
+
+    /// Runs `action`, and lists the tasks whose panics nobody has seen by the end of it.
+    pub fn list_unseen_panics<T>(
+        &self,
+        action: impl FnOnce() -> T,
+    ) -> (T, Vec<(TaskId, &'static str)>) {
+        self.unseen_panics.replace(Some(Vec::new()));
+        (action(), self.unseen_panics.take().unwrap_or_default())
     }
 }
 
 /// Unwinds the calling task, with no message.
 pub(super) fn evict() -> ! {
     env::resume(Box::new("the simulation ended this task"))
+}
+
+/// Says why a task may not wait in the child of a `fork`. Ends the process if it has to wait.
+pub(super) fn refuse_after_fork(must_wait: bool) {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        env::report!(
+            "cokern: no task can wait in the child of a `fork`: fork before or after `run`"
+        )
+    });
+    if must_wait {
+        std::process::abort();
+    }
+}
+
+/// Ends the child of a `fork` when its only task has ended, as a process's last thread would.
+pub(super) fn exit_after_fork() -> ! {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(0) }
 }
 
 /// Control blocks for first tasks. A `Waker` may point into one, so they are kept for later runs.
@@ -153,7 +169,7 @@ impl Scheduler {
             .any(|waiter| waiter.reason() != Some(WaitReason::Stack))
     }
 
-    /// Wakes all in `line`, after showing `note` the addresses of the first record and its task.
+    /// Wakes the first in `line`, after showing `note` the addresses of its record and its task.
     #[inline(always)]
     pub fn wake_for_port(&self, line: &WaitQueue, note: impl FnOnce(usize, usize)) {
         let Some(first) = line.records().first() else { return };
@@ -161,7 +177,8 @@ impl Scheduler {
         note(ptr::from_ref(first).addr(), ptr::from_ref(task).addr());
         if task.has_company.get() || self.ready.is_open() {
             unlikely();
-            return line.wake_all();
+            line.wake_one();
+            return;
         }
         // SAFETY: this is the only record of the line and of its wait, so its task is parked.
         // With every ring closed, no task is running to be displaced.
@@ -183,6 +200,12 @@ impl Scheduler {
         self.attention.raise();
     }
 
+    /// From now on, the calling task is the only one that runs.
+    pub fn note_fork(&self) {
+        self.outside.is_forked.set(true);
+        self.attention.ring();
+    }
+
     /// From now on, a task that yields or waits is unwound instead.
     pub fn start_evicting(&self) {
         self.outside.evicts.set(true);
@@ -194,8 +217,6 @@ impl Scheduler {
         let outside = &self.outside;
         outside.latest.set(self.port().now());
         outside.budget.reset();
-        outside.unwinders.set(usize::from(env::is_unwinding()));
-        outside.unseen_panics.set(0);
         outside.inbox.set_waker(Some(self.port().waker()));
         self.attention.ring();
         match FIRST_TASKS.with(|spares| spares.borrow_mut().pop()) {
@@ -205,6 +226,8 @@ impl Scheduler {
     }
 
     pub(super) fn close_outside(&self, first: &'static Task) {
+        self.outside.is_forked.set(false);
+        self.end_lease();
         self.outside.shuffles.set(false);
         self.outside.evicts.set(false);
         self.outside.inbox.set_waker(None);

@@ -51,6 +51,11 @@ impl Latch {
         }
     }
 
+    #[inline(always)]
+    pub fn is_up(&self) -> bool {
+        self.is_up.load(Relaxed)
+    }
+
     #[inline]
     pub fn try_take(&self) -> bool {
         self.is_up.load(Relaxed) && self.listeners.with(|_| self.is_up.swap(false, Relaxed))

@@ -50,6 +50,11 @@ impl Latch {
     }
 
     #[inline(always)]
+    pub fn is_up(&self) -> bool {
+        self.state.load(Relaxed) == UP
+    }
+
+    #[inline(always)]
     pub fn try_take(&self) -> bool {
         let is_up = || self.state.load(Relaxed) == UP;
         is_up()

@@ -15,7 +15,10 @@ type Result<T = ()> = anyhow::Result<T>;
 const CLIENTS: usize = 10;
 const BRIEF: Duration = Duration::from_millis(10);
 
-cokern::stack_pool!(STACKS, count = 8 * CLIENTS, size = 512 * 1024);
+/// What the guide and the examples give a task on Linux.
+const ADVISED_STACK: usize = 256 * 1024;
+
+cokern::stack_pool!(STACKS, count = 8 * CLIENTS, size = ADVISED_STACK);
 
 /// Runs each client and its server as tasks. Each client has bytes of its own to send.
 fn converse(
@@ -127,4 +130,25 @@ fn tungstenite_runs_over_rustls() -> Result {
         |stream| echo_messages(tls.accept(stream)?),
         |stream, bytes| check_messages(tls.connect(stream)?, bytes),
     )
+}
+
+#[test]
+fn the_deepest_json_that_is_accepted_fits_the_advised_stack() -> Result {
+    let text = format!("{}1{}", r#"{"a":"#.repeat(127), "}".repeat(127));
+    let parse = move || serde_json::from_str::<serde_json::Value>(&text).map(|it| it.is_object());
+    assert!(cokern::run(|| cokern::spawn(&STACKS, parse)?.join())??);
+    Ok(())
+}
+
+#[test]
+fn the_guide_and_the_examples_use_the_advised_stack() -> Result {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let pages = ["README.md", "docs/tasks.md", "docs/networking.md"].map(|page| root.join(page));
+    let examples = std::fs::read_dir(root.join("examples"))?.map(|entry| entry.unwrap().path());
+    for file in examples.filter(|path| path.is_file()).chain(pages) {
+        let text = std::fs::read_to_string(&file)?;
+        let pools = text.lines().filter(|line| line.starts_with("cokern::stack_pool!"));
+        pools.for_each(|pool| assert!(pool.contains("size = 256 * 1024"), "{file:?}: {pool}"));
+    }
+    Ok(())
 }

@@ -183,3 +183,26 @@ fn a_job_has_its_callers_signal_mask_and_an_idle_thread_takes_no_signal() {
         Ok(())
     });
 }
+
+#[test]
+fn abandoned_calls_hold_up_no_other_and_are_limited() {
+    static GATE: RwLock<()> = RwLock::new(());
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    let stuck = || (STARTED.fetch_add(1, SeqCst), GATE.read().is_ok());
+    run_alone(|| {
+        let closed = GATE.write();
+        for count in 1..=512 {
+            let caller = cokern::spawn(&STACKS, move || offload_owned(stuck))?;
+            cokern::poll_until(|| STARTED.load(SeqCst) == count)?;
+            caller.cancel();
+            assert!(caller.join()?.is_err());
+            if count == 16 {
+                TcpListener::bind("localhost:0")?;
+            }
+        }
+        assert_eq!(offload(|| 7)?, 7);
+        assert_eq!(offload_owned(|| 7).unwrap_err().kind(), ErrorKind::QuotaExceeded);
+        drop(closed);
+        Ok(cokern::poll_until(|| offload_owned(|| ()).is_ok())?)
+    });
+}

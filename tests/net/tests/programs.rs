@@ -188,6 +188,36 @@ fn ctrl_c_lets_an_answer_that_has_begun_finish() -> io::Result<()> {
 }
 
 #[test]
+fn a_client_that_reads_slowly_is_hung_up_on() -> io::Result<()> {
+    let server = Server::http("2")?;
+    let mut stream = server.connect()?;
+    rustix::net::sockopt::set_socket_recv_buffer_size(&stream, 64 * 1024)?;
+    // Each answer lists every task, so these come to about 20 MB.
+    let _crowd = (0..2000).map(|_| server.connect()).collect::<io::Result<Vec<_>>>()?;
+    stream.write_all(&b"GET /tasks HTTP/1.1\r\n\r\n".repeat(170))?;
+    // Fast enough that no single write waits for long. More clients keep the answers large.
+    let (mut answers, mut piece, mut crowd) = (Vec::new(), vec![0; 128 * 1024], Vec::new());
+    while let Ok(count @ 1..) = stream.read(&mut piece) {
+        answers.extend_from_slice(&piece[..count]);
+        crowd.extend((0..50).filter_map(|_| server.connect().ok()));
+        crowd.drain(..crowd.len().saturating_sub(2000));
+        std::thread::sleep(Duration::from_millis(40));
+    }
+    let answered = String::from_utf8_lossy(&answers).matches("HTTP/1.1 200").count();
+    assert!(answered < 170, "all were answered, long after the limit");
+    Ok(())
+}
+
+#[test]
+fn the_server_blocks_no_signal_that_its_children_would_inherit() -> io::Result<()> {
+    let server = Server::http("600")?;
+    expect_greeting(&server.connect()?)?;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id()))?;
+    assert!(status.contains("SigBlk:\t0000000000000000"), "{status}");
+    Ok(())
+}
+
+#[test]
 fn the_dns_client_gets_every_answer_both_ways() -> io::Result<()> {
     let text = output_of(&mut Command::new(env!("CARGO_BIN_EXE_net-dns")))?;
     assert!(text.contains("1000 queries one by one") && text.contains("1000 queries as tasks"));

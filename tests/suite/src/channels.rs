@@ -71,6 +71,43 @@ pub fn a_ready_arm_does_not_starve_the_others(_: &dyn Board) -> Result<()> {
     Ok(())
 }
 
+#[track_caller]
+fn assert_shares<const N: usize>(mut choose: impl FnMut() -> Result<usize>) {
+    let mut wins = [0; N];
+    (0..100 * N).for_each(|_| wins[choose().unwrap()] += 1);
+    assert!(wins.iter().all(|count| (80..=120).contains(count)), "{wins:?}");
+}
+
+pub fn ready_arms_get_equal_shares_beside_idle_ones(_: &dyn Board) -> Result<()> {
+    let (ready, idle) = (Semaphore::new(usize::MAX), Semaphore::new(0));
+    assert_shares::<3>(|| {
+        select! {
+            () = ready.on_acquire() => 0,
+            () = ready.on_acquire() => 1,
+            () = idle.on_acquire() => 9,
+            () = ready.on_acquire() => 2,
+            () = idle.on_acquire() => 9,
+            () = idle.on_acquire() => 9,
+        }
+    });
+    Ok(())
+}
+
+pub fn arms_that_wake_together_get_equal_shares(_: &dyn Board) -> Result<()> {
+    let (permits, idle) = (Semaphore::new(0), Semaphore::new(0));
+    assert_shares::<2>(|| {
+        let time = Instant::now() + cokern::Duration::from_micros(200);
+        select! { () = at(time) => 0, () = at(time) => 1, () = idle.on_acquire() => 9 }
+    });
+    assert_shares::<2>(|| {
+        scope(|tasks| {
+            tasks.spawn(&STACKS, || Ok(permits.release()))?;
+            select! { () = permits.on_acquire() => 0, () = permits.on_acquire() => 1 }
+        })
+    });
+    Ok(())
+}
+
 pub fn select_waits_for_joins_and_deadlines(_: &dyn Board) -> Result<()> {
     let task = spawn(&STACKS, || sleep(FOR_EVER))?;
     let deadline = Instant::now() + millis(1);

@@ -69,15 +69,19 @@ suite! {
         the_bodys_error_cancels_the_children,
         a_scopes_own_cancellation_is_not_an_error,
         a_real_error_after_cancellation_is_kept,
+        a_cancellation_from_outside_hides_no_real_error,
         a_parents_deadline_or_cancellation_reaches_its_children,
     ]
     locks: [
         a_mutex_serves_waiters_by_priority_then_arrival,
         a_mutex_lends_priority_along_a_chain,
         a_loan_to_a_waiter_does_not_disorder_its_line,
+        an_inherited_priority_ends_with_its_waiter,
+        a_holder_keeps_only_the_priority_that_is_still_waited_for,
         a_guard_that_outlives_its_task_harms_no_other,
         readers_share_and_a_waiting_writer_holds_off_new_ones,
         a_writer_that_gives_up_lets_readers_in,
+        neither_readers_nor_writers_starve_the_other_kind,
         event_flags_wake_those_they_satisfy,
         a_barrier_does_not_count_one_who_left,
         a_deadlock_fails_the_waits_and_spares_the_joins,
@@ -87,6 +91,8 @@ suite! {
         closing_hands_values_back_and_lets_receivers_drain,
         exactly_one_arm_of_a_select_takes_effect,
         a_ready_arm_does_not_starve_the_others,
+        ready_arms_get_equal_shares_beside_idle_ones,
+        arms_that_wake_together_get_equal_shares,
         select_waits_for_joins_and_deadlines,
     ]
     interruptions: [
@@ -105,6 +111,8 @@ suite! {
         raises_of_several_signals_each_wake_one_waiter,
         a_future_is_woken_by_an_interrupt_and_its_waker_outlives_it,
         a_future_that_wakes_itself_can_time_out,
+        a_source_that_is_always_ready_starves_nothing,
+        a_cancelled_task_can_drain_a_channel_but_not_for_ever,
     ]
     coroutines: [
         values_go_both_ways,

@@ -67,6 +67,67 @@ pub fn a_loan_to_a_waiter_does_not_disorder_its_line(_: &dyn Board) -> Result<()
     Ok(())
 }
 
+pub fn an_inherited_priority_ends_with_its_waiter(_: &dyn Board) -> Result<()> {
+    let (inner, outer, gate) = (Mutex::new(()), Mutex::new(()), Semaphore::new(0));
+    let holders = || {
+        let mut priorities = cokern::tasks().skip(1).map(|task| task.priority);
+        [priorities.next(), priorities.next()].map(Option::unwrap)
+    };
+    scope(|tasks| {
+        start(tasks, Low, || inner.lock().and_then(|_guard| gate.acquire()))?;
+        start(tasks, Low, || outer.lock().and_then(|_guard| inner.lock().map(drop)))?;
+        assert_eq!(timeout(millis(1), || outer.lock()).err(), Some(Error::TimedOut));
+        assert_eq!(holders(), [Low, Low]);
+        scope(|waiters| {
+            start(waiters, Urgent, || outer.lock().map(drop))?;
+            assert_eq!(holders(), [Urgent, Urgent]);
+            waiters.cancel();
+            Ok::<_, Error>(assert_eq!(holders(), [Low, Low]))
+        })?;
+        Ok(gate.release())
+    })
+}
+
+pub fn a_holder_keeps_only_the_priority_that_is_still_waited_for(_: &dyn Board) -> Result<()> {
+    let (first, second) = (Mutex::new(()), Mutex::new(()));
+    scope(|tasks| {
+        let guards = (first.lock()?, second.lock()?);
+        start(tasks, High, || first.lock().map(drop))?;
+        start(tasks, Urgent, || second.lock().map(drop))?;
+        assert_eq!(priority(), Urgent);
+        drop(guards.1);
+        assert_eq!(priority(), High);
+        drop(guards.0);
+        Ok(assert_eq!(priority(), Normal))
+    })
+}
+
+pub fn neither_readers_nor_writers_starve_the_other_kind(_: &dyn Board) -> Result<()> {
+    for crowd_reads in [true, false] {
+        let (lock, rounds, is_served) = (RwLock::new(()), Cell::new(0), Cell::new(false));
+        let hold = |reads| match reads {
+            true => lock.read().map(|_guard| yield_now()),
+            false => lock.write().map(|_guard| yield_now()),
+        };
+        let crowd = || {
+            while !is_served.get() {
+                assert!(rounds.replace(rounds.get() + 1) < 20, "one kind starves");
+                hold(crowd_reads)?;
+            }
+            Ok(())
+        };
+        scope(|tasks| {
+            // Each begins only once the one of low priority is in line.
+            let first = lock.write()?;
+            start(tasks, Low, || hold(!crowd_reads).map(|()| is_served.set(true)))?;
+            start(tasks, High, crowd)?;
+            start(tasks, High, crowd)?;
+            Ok::<_, Error>(drop(first))
+        })?;
+    }
+    Ok(())
+}
+
 pub fn a_guard_that_outlives_its_task_harms_no_other(_: &dyn Board) -> Result<()> {
     let (mutex, kept) = (Mutex::new(5), Cell::new(None));
     let take = |priority| {

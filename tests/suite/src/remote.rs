@@ -123,6 +123,51 @@ pub fn a_future_that_wakes_itself_can_time_out(_: &dyn Board) -> Result<()> {
     Ok(())
 }
 
+pub fn a_source_that_is_always_ready_starves_nothing(_: &dyn Board) -> Result<()> {
+    let (channel, signal) = (Channel::<u8, 2>::new(), Signal::new());
+    let refill = || _ = (channel.try_send(0), signal.raise());
+    let calls: [&dyn Fn() -> Result<()>; 4] = [
+        &|| channel.recv().map(drop),
+        &|| channel.try_recv().and_then(|value| Ok(channel.send(value)?)),
+        &|| signal.wait(),
+        &|| select! { value = channel.on_recv() => value.map(drop) }?,
+    ];
+    for call in calls {
+        let (has_run, start) = (Cell::new(false), cokern::Instant::now());
+        let repeat = || -> Result<()> {
+            for _ in 0..100_000_000 {
+                refill();
+                call()?;
+                assert!(start.elapsed() < Duration::from_secs(20), "the timeout was starved");
+            }
+            panic!("the clock was starved")
+        };
+        scope(|tasks| {
+            tasks.spawn(&STACKS, || Ok(has_run.set(true)))?;
+            assert_eq!(timeout(millis(2), repeat), Err(Error::TimedOut));
+            Ok::<_, Error>(assert!(has_run.get()))
+        })?;
+    }
+    Ok(())
+}
+
+pub fn a_cancelled_task_can_drain_a_channel_but_not_for_ever(_: &dyn Board) -> Result<()> {
+    let (channel, mut received) = (Channel::<u8, 100>::new(), 0);
+    while channel.try_send(0).is_ok() {}
+    scope(|tasks| {
+        tasks.cancel();
+        tasks.spawn(&STACKS, || {
+            while received < 1000 {
+                channel.try_send(channel.recv()?)?;
+                received += 1;
+            }
+            Ok::<_, Error>(())
+        })
+    })?;
+    assert!((100..1000).contains(&received), "{received}");
+    Ok(())
+}
+
 pub fn a_raise_that_its_waiter_does_not_take_is_kept(_: &dyn Board) -> Result<()> {
     for raises_first in [false, true] {
         let mut signal = Signal::new();

@@ -80,6 +80,28 @@ pub fn a_real_error_after_cancellation_is_kept(_: &dyn Board) -> Result<()> {
         Ok(tasks.cancel())
     });
     assert_eq!(outcome, Err(Failure::Flush));
+    let outcome = scope(|tasks| {
+        tasks.spawn(&STACKS, || sleep(FOR_EVER).or(Err(Failure::Kernel(Error::Closed))))?;
+        Ok(tasks.cancel())
+    });
+    assert_eq!(outcome, Err(Failure::Kernel(Error::Closed)));
+    Ok(())
+}
+
+pub fn a_cancellation_from_outside_hides_no_real_error(_: &dyn Board) -> Result<()> {
+    for body_waits in [false, true] {
+        let inner = || {
+            scope(|tasks| {
+                tasks.spawn(&STACKS, || linger(&Log::new()).or(Err(Error::Closed)))?;
+                if body_waits { sleep(FOR_EVER) } else { Ok(()) }
+            })
+        };
+        let outcome = scope(|tasks| {
+            tasks.spawn(&STACKS, inner)?;
+            sleep(millis(1)).map(|()| tasks.cancel())
+        });
+        assert_eq!(outcome, Err(Error::Closed));
+    }
     Ok(())
 }
 

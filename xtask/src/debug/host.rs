@@ -50,7 +50,7 @@ pub fn gdb_shows_parked_tasks_live_and_in_a_core_file(sh: &Shell) -> Result<()> 
             output.has(&[
                 "0 Normal waiting: Children - \"main\"",
                 "1 High ",
-                "/32768 \"sensor\"",
+                "/262144 \"sensor\"",
             ])?;
             output.has(&["2 Normal running", "\"filter\"", "3 Normal ", "\"logger\""])?;
             output.has(&["Task 0 \"main\"", "debugging::pipeline", "debugging::main", "Task 1"])?;

@@ -64,10 +64,6 @@ unsafe impl Port for StoppedClock {
         Instant::ZERO
     }
 
-    fn is_quiet(&self, _alarm: Instant) -> bool {
-        true
-    }
-
     fn set_alarm(&self, _deadline: Instant) {}
 
     fn idle(&self, _deadline: Instant) {

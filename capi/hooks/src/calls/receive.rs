@@ -14,9 +14,13 @@ use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLERR, POLLHUP, POLLIN, POLLRD
 use libc::{c_int, c_uint, c_void, iovec, mmsghdr, msghdr, off_t, sockaddr, socklen_t, timespec};
 use std::cell::Cell;
 use std::num::NonZero;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// As an offset: wherever the descriptor is.
 const HERE: off_t = -1;
+
+/// Once urgent data is taken out of band, a read can stop at its mark, and epoll does not say so.
+static TAKES_URGENT_DATA: AtomicBool = AtomicBool::new(false);
 
 /// One blocking receive from a socket.
 struct Receive<'a> {
@@ -90,7 +94,9 @@ impl Receive<'_> {
 
     #[inline]
     fn note_if_drained(&self, start: usize, done: usize) {
-        let is_ordinary = self.flags & MSG_PEEK == 0 && self.settings.low_water == 1;
+        let is_ordinary = self.flags & MSG_PEEK == 0
+            && self.settings.low_water == 1
+            && !TAKES_URGENT_DATA.load(Relaxed);
         if self.settings.is_plain_tcp && is_ordinary && start == 0 && done < self.buffers.length {
             self.socket.note_drained();
         }
@@ -292,6 +298,19 @@ unsafe fn read_in_task(number: c_int, buffers: Buffers, offset: Option<off_t>) -
     }
 }
 
+/// [`serve`], for a call that takes `recv`'s flags.
+#[inline(always)]
+fn serve_with<T: TryFrom<usize> + From<i8>>(
+    flags: c_int,
+    plain: impl FnOnce() -> T,
+    in_task: impl FnOnce() -> Option<Outcome>,
+) -> T {
+    if flags & libc::MSG_OOB != 0 {
+        TAKES_URGENT_DATA.store(true, Relaxed);
+    }
+    serve(plain, in_task)
+}
+
 hooks! {
     fn read(number: c_int, buffer: *mut c_void, length: usize) -> isize =
         |plain| serve(plain, || read_in_task(number, Buffers::one(&part(buffer, length)), None));
@@ -309,7 +328,7 @@ hooks! {
         |_| preadv(number, parts, count, offset);
 
     fn recv(number: c_int, buffer: *mut c_void, length: usize, flags: c_int) -> isize =
-        |plain| serve(plain, || {
+        |plain| serve_with(flags, plain, || {
             from_socket(number, Buffers::one(&part(buffer, length)), flags, |parts, flags, _| {
                 receive_parts(number, parts, flags)
             })
@@ -322,7 +341,7 @@ hooks! {
         flags: c_int,
         sender: *mut sockaddr,
         sender_length: *mut socklen_t,
-    ) -> isize = |plain| serve(plain, || {
+    ) -> isize = |plain| serve_with(flags, plain, || {
         from_socket(number, Buffers::one(&part(buffer, length)), flags, |parts, flags, _| {
             let iovec { iov_base, iov_len } = parts[0];
             outcome(recvfrom::real(number, iov_base, iov_len, flags, sender, sender_length))
@@ -330,8 +349,8 @@ hooks! {
     });
 
     fn recvmsg(number: c_int, message: *mut msghdr, flags: c_int) -> isize =
-        |plain| serve(plain, || receive_message(number, message, flags));
+        |plain| serve_with(flags, plain, || receive_message(number, message, flags));
 
     fn recvmmsg(number: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int, limit: *mut timespec)
-        -> c_int = |plain| serve(plain, || receive_messages(number, (messages, count), flags, limit));
+        -> c_int = |plain| serve_with(flags, plain, || receive_messages(number, (messages, count), flags, limit));
 }

@@ -63,6 +63,16 @@ static void alone(void) {
     CHECK(write(link.writer, pattern, 5) == 5);
     SHOW(take(link.reader, 8, 0));
 
+    /* A read stops at an urgent mark, even once the urgent byte has been taken. */
+    if (medium == TCP) {
+        CHECK(write(link.writer, pattern, 3) == 3 && send(link.writer, "!", 1, MSG_OOB) == 1);
+        CHECK(write(link.writer, pattern, 3) == 3);
+        while (recv(link.reader, inbox, 1, MSG_OOB) != 1) continue;
+        finish(peer(link.writer, "w0"));
+        SHOW(take(link.reader, 8, 0));
+        SHOW(take(link.reader, 8, 0));
+    }
+
     if (IS_SOCKET(medium)) {
         set_limit(link.reader, SO_RCVTIMEO, LIMIT_MS);
         SHOW_SLOW(take(link.reader, 8, 0));

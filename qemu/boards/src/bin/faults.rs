@@ -74,8 +74,7 @@ fn block_masked() {
 /// Starts a coroutine that suspends in a critical section, and is then dropped.
 fn suspend_in_section(start: fn(&mut dyn FnMut())) {
     let body = |out: &Suspender<(), ()>, ()| critical_section::with(|_| out.suspend(()));
-    let mut coroutine = Coroutine::new(&SMALL, body).unwrap();
-    start(&mut || _ = coroutine.resume(()));
+    Coroutine::scoped(&SMALL, body, |coroutine| start(&mut || _ = coroutine.resume(()))).unwrap();
 }
 
 /// Where a debugger stops to take a backtrace.
@@ -113,15 +112,14 @@ fn main() -> ! {
         "overflow-main" => overflow_main_stack(&port),
         "overflow-in-coroutine" => {
             let body = |_: &Suspender<(), ()>, ()| overflow_briefly();
-            Coroutine::new(&SMALL, body).unwrap().resume(());
+            Coroutine::scoped(&SMALL, body, |it| it.resume(())).unwrap();
             cokern_boards::finish()
         }
         "coroutine-in-handler" => {
             static DONE: cokern::remote::Signal = cokern::remote::Signal::new();
             interrupt_after(Duration::ZERO, || {
-                Coroutine::new(&SMALL, |_: &Suspender<(), ()>, ()| DONE.raise())
-                    .unwrap()
-                    .resume(());
+                let body = |_: &Suspender<(), ()>, ()| DONE.raise();
+                Coroutine::scoped(&SMALL, body, |it| it.resume(())).unwrap();
             });
             while !DONE.try_wait() {}
             yield_now

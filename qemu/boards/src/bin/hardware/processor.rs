@@ -2,7 +2,7 @@
 
 use crate::storm::{self, SLOWDOWN};
 use crate::{STACK_SIZE, STACKS};
-use cokern::{Coroutine, Duration, Step, sleep, spawn, yield_now};
+use cokern::{Coroutine, Duration, Step, Suspender, sleep, spawn, yield_now};
 use cokern_boards::{interrupts_are_masked, stack_address, with_stack_left};
 use core::hint::black_box;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -22,11 +22,9 @@ pub fn making_kernel_objects_leaves_the_interrupt_mask_alone() {
 }
 
 pub fn a_coroutine_needs_no_scheduler() {
-    let mut doubler =
-        Coroutine::new(&STACKS, |suspender, first: u32| suspender.suspend(first * 2).unwrap() * 2)
-            .unwrap();
-    assert_eq!(doubler.resume(1), Step::Suspended(2));
-    assert_eq!(doubler.resume(5), Step::Returned(10));
+    let body = |out: &Suspender<u32, u32>, first: u32| out.suspend(first * 2).unwrap() * 2;
+    let steps = Coroutine::scoped(&STACKS, body, |doubler| [doubler.resume(1), doubler.resume(5)]);
+    assert_eq!(steps, Ok([Step::Suspended(2), Step::Returned(10)]));
 }
 
 /// Mixes more values than there are registers, calling `pause` while all are live.
