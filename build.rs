@@ -35,7 +35,7 @@ fn uses_apx() -> bool {
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!(r#"cargo::rustc-check-cfg=cfg(cortex_m, values("baseline", "v7", "v8"))"#);
-    println!("cargo::rustc-check-cfg=cfg(tiny, apx)");
+    println!("cargo::rustc-check-cfg=cfg(tiny, apx, shuttle)");
     if variable("OPT_LEVEL") == "z" {
         println!("cargo::rustc-cfg=tiny");
     }

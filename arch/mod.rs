@@ -36,15 +36,46 @@ pub unsafe fn jump(to: &Context) -> ! {
     }
 }
 
-/// Whether `calm`, which is one or zero, is one, and blocking is not forbidden.
+pub type Callee = unsafe extern "C" fn(*mut ());
+
+/// Leaves the running stack for good, and calls `function(argument)` as `call_below` does.
+///
+/// # Safety
+/// As for `call_below`, and `function` does not return.
+#[inline(always)]
+pub unsafe fn abandon_for(parked: &Context, function: Callee, argument: *mut ()) -> ! {
+    // SAFETY: as the caller promises.
+    unsafe {
+        call_below(parked, function, argument);
+        core::hint::unreachable_unchecked()
+    }
+}
+
+/// Whether `flag`, which is one or zero, is one, and blocking is not forbidden.
 #[cfg(not(any(target_arch = "arm", feature = "std")))]
 #[inline(always)]
-pub fn may_block_if(calm: usize) -> bool {
-    calm != 0 && blocking_forbidden() == 0
+pub fn may_block_if(flag: usize) -> bool {
+    flag != 0 && blocking_forbidden() == 0
+}
+
+/// Only Cortex-M has checks that cost too much to make on a switch.
+#[cfg(not(any(target_arch = "arm", feature = "std")))]
+#[inline(always)]
+pub fn check_before_idle() {}
+
+/// The place of the highest digit of `bits` that is not zero, in digits of `width` bits.
+#[inline(always)]
+pub fn highest_digit(bits: usize, width: u32) -> u32 {
+    // Where no instruction counts leading zeros, a few shifts are quicker and smaller.
+    if cfg!(any(target_arch = "riscv32", target_arch = "riscv64", cortex_m = "baseline")) {
+        let higher = |&rest: &usize| Some(rest >> width).filter(|&rest| rest != 0);
+        return core::iter::successors(Some(bits), higher).count() as u32 - 1;
+    }
+    (bits | 1).ilog2() / width
 }
 
 /// It has been measured to help only on x86_64.
-#[cfg(all(feature = "std", not(target_arch = "x86_64")))]
+#[cfg(not(all(feature = "std", target_arch = "x86_64")))]
 pub fn prefetch(_address: usize) {}
 
 #[cfg(feature = "std")]

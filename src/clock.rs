@@ -2,7 +2,8 @@
 
 use crate::error::Result;
 use crate::interruption::checkpoint;
-use crate::sched::{WaitReason, Waiter, scheduler};
+use crate::kernel::platform::{Native, Platform};
+use crate::kernel::{Timer, WaitReason, scheduler};
 use crate::time::Instant;
 use core::time::Duration;
 
@@ -14,7 +15,7 @@ impl Instant {
     /// Without `std`, if no scheduler is running. With `std` it then reads the host's clock.
     #[inline]
     pub fn now() -> Self {
-        scheduler().now()
+        Native::now_anywhere()
     }
 
     /// The time since `self`, or zero if that is still to come.
@@ -25,40 +26,54 @@ impl Instant {
 }
 
 /// Waits for at least `duration`. For zero, it is a [`checkpoint`].
+///
+/// Like every wait, it fails with `Cancelled` or `TimedOut` if it is interrupted.
+///
+/// ```
+/// use cokern::{Duration, Instant, sleep};
+///
+/// let woke_at = cokern::sim::run(|| sleep(Duration::from_secs(2)).map(|()| Instant::now()));
+/// assert_eq!(woke_at, Ok(Instant::from_micros(2_000_000)));
+/// ```
 #[inline]
 pub fn sleep(duration: Duration) -> Result<()> {
     if duration.is_zero() {
         return checkpoint();
     }
-    wait_until(scheduler().now_in(scheduler().task()) + duration)
+    Timer::wait_until(scheduler().now_in_task() + duration, WaitReason::Sleep)
 }
 
 /// Waits until `deadline`. Tasks with the same deadline wake in the order that they went to sleep.
-/// If it has passed, this is a [`checkpoint`].
+/// If it has passed, this is a [`checkpoint`]. It fails as [`sleep`] does.
+///
+/// ```
+/// use cokern::{Duration, Instant, sleep_until};
+///
+/// cokern::run(|| sleep_until(Instant::now() + Duration::from_millis(1)))?;
+/// # Ok::<_, cokern::Error>(())
+/// ```
 #[inline]
 pub fn sleep_until(deadline: Instant) -> Result<()> {
-    if deadline <= scheduler().now_in(scheduler().task()) {
+    if deadline <= scheduler().now_in_task() {
         return checkpoint();
     }
-    wait_until(deadline)
-}
-
-/// The caller has shown that it is a task.
-#[inline]
-fn wait_until(deadline: Instant) -> Result<()> {
-    let scheduler = scheduler();
-    let task = scheduler.current();
-    let timer = Waiter::new(task, Some(WaitReason::Sleep));
-    timer.set_deadline(deadline);
-    // SAFETY: the caller is a task, and `park` unlinks the record before this frame ends.
-    unsafe {
-        scheduler.arm(&timer);
-        scheduler.park(&timer, task)
-    }
+    Timer::wait_until(deadline, WaitReason::Sleep)
 }
 
 /// Ticks at a fixed period, without drift: each tick is due a whole number of periods after the
 /// start, however late the one before it was taken.
+///
+/// ```
+/// use cokern::{Duration, Ticker, sleep};
+///
+/// cokern::sim::run(|| {
+///     let mut ticker = Ticker::new(Duration::from_millis(10));
+///     sleep(Duration::from_millis(35))?;
+///     assert_eq!(ticker.tick(), Ok(2));
+///     cokern::Result::<()>::Ok(())
+/// })?;
+/// # Ok::<_, cokern::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Ticker {

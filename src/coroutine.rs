@@ -1,11 +1,10 @@
 //! Functions that can stop in the middle, and go on when asked.
 
 use crate::arch::{self, Context};
-use crate::env::{self, Panic};
 use crate::error::{Error, Result};
-use crate::pool::{Slot, StackPool, watch};
-use crate::sched::{CleanUp, scheduler};
-use crate::stack::Stack;
+use crate::kernel::platform::{Native, Panic, Platform};
+use crate::kernel::{CleanUp, scheduler};
+use crate::pool::{Slot, Stack, StackHost, StackPool};
 use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -45,6 +44,18 @@ pub struct Coroutine<'a, Input, Output, Return> {
 }
 
 /// What resuming a [`Coroutine`] led to.
+///
+/// ```
+/// use cokern::{Coroutine, Step, Suspender};
+/// # cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
+///
+/// let body = |caller: &Suspender<u32, u32>, first| caller.suspend(first + 1);
+/// Coroutine::scoped(&STACKS, body, |adder| {
+///     assert_eq!(adder.resume(1), Step::Suspended(2));
+///     assert_eq!(adder.resume(7), Step::Returned(Ok(7)));
+/// })?;
+/// # Ok::<_, cokern::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Step<Output, Return> {
@@ -54,7 +65,7 @@ pub enum Step<Output, Return> {
     Returned(Return),
 }
 
-/// Lets the body of a [`Coroutine`] suspend.
+/// Lets the body of a [`Coroutine`] suspend. [`Step`] has an example.
 #[repr(C)]
 pub struct Suspender<Input, Output> {
     inside: Context,
@@ -113,12 +124,12 @@ impl<Input, Output> Suspender<Input, Output> {
             "only a coroutine's own body may suspend it: send the value there instead"
         );
         assert!(
-            !scheduler().current().is_some_and(|task| task.has_region_on(self.stack)),
+            !scheduler().current().is_some_and(|task| self.stack.contains(task.innermost_region())),
             "a coroutine cannot suspend inside a scope, timeout, shield or task-local value: \
              suspend after it, or put it around the resume"
         );
         if self.state.get() == State::Live {
-            if env::is_unwinding() && !self.began_unwinding.get() {
+            if Native::is_unwinding() && !self.began_unwinding.get() {
                 // The resumer would seem to be panicking.
                 return Err(Error::Panicked);
             }
@@ -142,6 +153,9 @@ impl<Input, Output> Suspender<Input, Output> {
     }
 
     /// Runs a suspended coroutine to its end: once cancelled, it cannot suspend.
+    ///
+    /// # Safety
+    /// It is live, and is not running.
     #[inline(always)]
     unsafe fn cancel(&self) {
         self.state.set(State::Cancelled);
@@ -154,7 +168,7 @@ impl<Input, Output> Suspender<Input, Output> {
     fn take_input(&self) -> Result<Input> {
         #[cfg(target_os = "none")]
         self.began_masked.set(arch::blocking_forbidden() != 0);
-        self.began_unwinding.set(env::is_unwinding());
+        self.began_unwinding.set(Native::is_unwinding());
         match self.state.get() {
             // SAFETY: `resume` has just written it.
             State::Live => Ok(unsafe { self.input.get().cast::<Input>().read() }),
@@ -198,10 +212,10 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
         user: impl FnOnce(&mut Coroutine<'_, Input, Output, Return>) -> T,
     ) -> Result<T> {
         let mut coroutine = Self::prepare(pool, body, false)?;
-        let outcome = env::catch(|| user(&mut coroutine));
+        let outcome = Native::catch(|| user(&mut coroutine));
         // Finished before a panic goes on, so that its clean-up may still block.
         drop(coroutine);
-        Ok(outcome.unwrap_or_else(|panic| env::resume(panic)))
+        Ok(outcome.unwrap_or_else(|panic| Native::resume(panic)))
     }
 
     #[inline]
@@ -210,7 +224,7 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
         body: F,
         is_owned: bool,
     ) -> Result<Self> {
-        watch::thread();
+        Native::watch_thread();
         if arch::PAGED {
             // SAFETY: the calls are paired. On these CPUs they only refuse shadow stacks.
             unsafe {
@@ -272,7 +286,7 @@ impl<Input, Output, Return> Coroutine<'_, Input, Output, Return> {
                 return Step::Suspended(suspender.output.get().cast::<Output>().read());
             }
             Step::Returned(
-                self.collect().unwrap_or_else(|panic| env::resume(panic)).unwrap_unchecked(),
+                self.collect().unwrap_or_else(|panic| Native::resume(panic)).unwrap_unchecked(),
             )
         }
     }
@@ -291,6 +305,9 @@ impl<Input, Output, Return> Coroutine<'_, Input, Output, Return> {
     }
 
     /// Takes the outcome of a body that has just ended, and gives the stack back.
+    ///
+    /// # Safety
+    /// That has not been done yet.
     #[inline]
     unsafe fn collect(&mut self) -> Result<Option<Return>, Panic> {
         // SAFETY: the body has written its outcome, and has left the stack.
@@ -337,13 +354,16 @@ impl<Input, Output, Return> Drop for Coroutine<'_, Input, Output, Return> {
         };
         match outcome {
             Ok(_) => {}
-            Err(panic) if env::is_unwinding() => env::discard(panic),
-            Err(panic) => env::resume(panic),
+            Err(panic) if Native::is_unwinding() => Native::discard(panic),
+            Err(panic) => Native::resume(panic),
         }
     }
 }
 
 /// Ends a coroutine that is still suspended when its run has no other task left.
+///
+/// # Safety
+/// `clean_up` is that of such a coroutine, and has just been unlinked.
 unsafe fn end_with_run<Input, Output, Return>(clean_up: *const CleanUp) {
     // SAFETY: the clean-up is the first field, and was linked, so the coroutine is suspended.
     // `prepare` exposed the stack.
@@ -355,9 +375,11 @@ unsafe fn end_with_run<Input, Output, Return>(clean_up: *const CleanUp) {
         shared.orphan.take().inspect(|slot| slot.release());
         outcome
     };
-    drop(outcome.unwrap_or_else(|panic| env::resume(panic)));
+    drop(outcome.unwrap_or_else(|panic| Native::resume(panic)));
 }
 
+/// # Safety
+/// This is the first frame of a coroutine that `prepare` has made.
 unsafe extern "C" fn coroutine_entry<Input, Output, Return, F>(shared: *const ()) -> !
 where
     F: FnOnce(&Suspender<Input, Output>, Input) -> Return,
@@ -366,7 +388,7 @@ where
     unsafe {
         let shared = &*shared.cast::<Shared<Input, Output, Return>>();
         let suspender = &shared.suspender;
-        let outcome = env::catch(|| {
+        let outcome = Native::catch(|| {
             let body = shared.body.cast::<F>().read();
             Some(body(suspender, suspender.take_input().ok()?))
         });

@@ -6,6 +6,11 @@ use core::fmt;
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a call did not do its work. The call has had no effect.
+///
+/// ```
+/// let channel = cokern::sync::Channel::<u8, 1>::new();
+/// assert_eq!(channel.try_recv(), Err(cokern::Error::WouldBlock));
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -101,6 +106,13 @@ impl fmt::Display for Error {
 impl core::error::Error for Error {}
 
 /// A send that failed, with the value that was not sent.
+///
+/// ```
+/// let channel = cokern::sync::Channel::<u8, 1>::new();
+/// channel.close();
+/// let failure = channel.try_send(7).unwrap_err();
+/// assert_eq!((failure.error, failure.value), (cokern::Error::Closed, 7));
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct SendError<T> {

@@ -2,10 +2,8 @@
 
 use crate::error::Result;
 use crate::interruption::{checkpoint, timeout};
+use crate::kernel::{Latch, WaitReason, scheduler};
 use crate::local::TaskLocal;
-use crate::remote::wait_for_latch;
-use crate::sched::outside::Latch;
-use crate::sched::{WaitReason, scheduler};
 use crate::time::Instant;
 use core::cell::Cell;
 use core::pin::pin;
@@ -54,7 +52,7 @@ fn wait_for_wake(latch: &Latch) -> Result<()> {
     if latch.try_take() {
         return checkpoint();
     }
-    let wait = || wait_for_latch(latch, WaitReason::Future);
+    let wait = || latch.take(WaitReason::Future);
     match poll_by {
         Instant::MAX => wait(),
         _ => timeout(poll_by - Instant::now(), wait).or_else(|_| checkpoint()),
@@ -72,6 +70,8 @@ pub(crate) fn wake_at(deadline: Instant, waker: &Waker) -> bool {
 static VTABLE: RawWakerVTable =
     RawWakerVTable::new(|latch| RawWaker::new(latch, &VTABLE), wake, wake, |_| {});
 
+/// # Safety
+/// `latch` is the data of a waker that `block_on` has made.
 unsafe fn wake(latch: *const ()) {
     // SAFETY: the waker was made from a latch that is never freed.
     unsafe { &*latch.cast::<Latch>() }.raise();

@@ -1,8 +1,8 @@
 //! Giving way to other tasks, and what may interrupt a wait.
 
-use crate::env;
 use crate::error::{Error, Result};
-use crate::sched::{RegionKind, scheduler};
+use crate::kernel::platform::{Native, Platform};
+use crate::kernel::{Region, scheduler};
 use crate::time::Instant;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
@@ -10,6 +10,10 @@ use core::time::Duration;
 /// Lets the other ready tasks of this priority, and any of a higher one, run first.
 ///
 /// It reports nothing, so a loop that should be cancellable calls [`checkpoint`].
+///
+/// ```
+/// cokern::run(|| (0..3).for_each(|_| cokern::yield_now()));
+/// ```
 ///
 /// # Panics
 ///
@@ -22,18 +26,24 @@ pub fn yield_now() {
 /// Yields, and then reports a cancellation or a deadline that has passed.
 ///
 /// After a [`timeout`] has returned `TimedOut`, this tells whether an outer one has run out too.
+///
+/// ```
+/// use cokern::{Duration, Error, checkpoint, timeout};
+///
+/// assert_eq!(cokern::run(|| timeout(Duration::ZERO, checkpoint)), Err(Error::TimedOut));
+/// ```
 #[inline]
 pub fn checkpoint() -> Result<()> {
     let scheduler = scheduler();
     let task = scheduler.task();
-    if env::is_unwinding() {
+    if Native::is_unwinding() {
         return Err(Error::Panicked);
     }
     scheduler.yield_now();
     task.check_interruption()?;
     // Its timer may not have been looked at yet.
     match task.deadline() {
-        Some(deadline) if deadline <= scheduler.now_in(task) => Err(Error::TimedOut),
+        Some(deadline) if deadline <= Native::now(scheduler) => Err(Error::TimedOut),
         _ => Ok(()),
     }
 }
@@ -45,7 +55,8 @@ const CALLS_PER_TURN: u8 = 32;
 #[inline(always)]
 pub(crate) fn turn_is_over() -> bool {
     let scheduler = scheduler();
-    let left = scheduler.calls_left.load(Relaxed).checked_sub(1).filter(|_| scheduler.may_go_on());
+    let left =
+        scheduler.calls_left.load(Relaxed).checked_sub(1).filter(|_| Native::may_switch(scheduler));
     left.map(|left| scheduler.calls_left.store(left, Relaxed)).is_none()
 }
 
@@ -68,7 +79,8 @@ pub(crate) fn note_new_turn() {
 
 #[cold]
 fn give_way(backlog: usize) -> Result<()> {
-    let Some(task) = scheduler().try_task().filter(|_| backlog > 0 && !env::is_unwinding()) else {
+    let Some(task) = scheduler().try_task().filter(|_| backlog > 0 && !Native::is_unwinding())
+    else {
         return Ok(());
     };
     let Err(error) = checkpoint() else {
@@ -84,6 +96,13 @@ fn give_way(backlog: usize) -> Result<()> {
 /// Calls `is_done` until it returns true, with a [`checkpoint`] between calls.
 ///
 /// This is for hardware that has no interrupt. It keeps tasks of lower priority from running.
+/// It fails as `checkpoint` does.
+///
+/// ```
+/// let mut readings = [0, 0, 1].into_iter();
+/// cokern::run(|| cokern::poll_until(|| readings.next() == Some(1)))?;
+/// # Ok::<_, cokern::Error>(())
+/// ```
 #[inline]
 pub fn poll_until(mut is_done: impl FnMut() -> bool) -> Result<()> {
     while !is_done() {
@@ -104,11 +123,19 @@ pub fn poll_until(mut is_done: impl FnMut() -> bool) -> Result<()> {
 /// ```
 #[inline(always)]
 pub fn timeout<T>(limit: Duration, action: impl FnOnce() -> T) -> T {
-    scheduler().with_deadline(limit, action)
+    let (scheduler, task) = (scheduler(), scheduler().task());
+    scheduler.with_deadline(task, Native::now(scheduler) + limit, limit.is_zero(), action)
 }
 
 /// The earliest deadline that a [`timeout`] has put on the caller, if any. A [`shield`] hides those
 /// outside it, so ask first where clean-up should outlast a cancellation but not the deadline.
+///
+/// ```
+/// use cokern::{Duration, Instant, deadline, timeout};
+///
+/// let limit = Duration::from_secs(1);
+/// assert_eq!(cokern::sim::run(|| timeout(limit, deadline)), Some(Instant::ZERO + limit));
+/// ```
 #[inline]
 pub fn deadline() -> Option<Instant> {
     scheduler().try_task()?.deadline()
@@ -118,12 +145,19 @@ pub fn deadline() -> Option<Instant> {
 #[cfg(feature = "std")]
 #[inline(always)]
 pub fn timeout_at<T>(deadline: Instant, action: impl FnOnce() -> T) -> T {
-    scheduler().until(scheduler().task(), deadline, false, action)
+    scheduler().with_deadline(scheduler().task(), deadline, false, action)
 }
 
 /// Runs `action` with cancellation and outer deadlines held off, for clean-up that must finish.
-/// They apply again afterwards. A [`timeout`] inside the shield works.
+/// They apply again afterwards. A [`timeout`] inside the shield works. Outside a task it panics.
+///
+/// ```
+/// use cokern::{Duration, shield, sleep, timeout};
+///
+/// let save = || sleep(Duration::from_secs(5));
+/// assert_eq!(cokern::sim::run(|| timeout(Duration::from_secs(1), || shield(save))), Ok(()));
+/// ```
 #[inline]
 pub fn shield<T>(action: impl FnOnce() -> T) -> T {
-    scheduler().task().within(RegionKind::Shield, action)
+    scheduler().task().within(Region::Shield, action)
 }

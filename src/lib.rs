@@ -30,30 +30,20 @@
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
-// A module imports only from the groups above it.
+// A module imports only from the groups above it. The one way back is `platform::Native`, which
+// implements the contracts that the kernel and the pool declare.
 
 // Vocabulary.
 #[path = "../arch/mod.rs"]
 mod arch;
+mod atomic;
 mod error;
 mod hint;
-mod list;
 mod time;
 
-// Parts that know nothing of each other.
-#[cfg_attr(feature = "std", path = "env/hosted.rs")]
-#[cfg_attr(not(feature = "std"), path = "env/bare.rs")]
-mod env;
-mod port_trait;
-mod ranked;
-mod ready;
-mod stack;
-mod wheel;
+mod kernel;
 
-// Tasks, the switch points and the one wait path.
-mod sched;
-
-// What users call, each on those before it.
+// What users call: each is its own rule plus the kernel's wait path.
 mod interruption;
 
 mod clock;
@@ -67,19 +57,17 @@ mod pool;
 
 mod coroutine;
 mod local;
-mod run;
 mod spawn;
 
 mod future;
-mod inspect;
 mod scope;
 
-// The outside world.
+// What the kernel runs on, and the outside world.
+mod platform;
+pub mod port;
+
 #[cfg(feature = "embedded-hal")]
 pub mod hal;
-pub mod port;
-pub mod ports;
-
 #[cfg(feature = "std")]
 pub mod io;
 #[cfg(feature = "std")]
@@ -87,26 +75,31 @@ pub mod net;
 #[cfg(feature = "std")]
 mod spawner;
 
-// Printing, for all of them.
-mod debug;
+mod diagnostics;
+
+/// The ports that come with the kernel.
+pub mod ports {
+    #[cfg(any(target_arch = "arm", doc))]
+    pub use crate::platform::cortex_m;
+    #[cfg(any(target_arch = "riscv32", target_arch = "riscv64", doc))]
+    pub use crate::platform::riscv;
+}
 
 pub use clock::{Ticker, sleep, sleep_until};
 pub use core::time::Duration;
 pub use coroutine::{Coroutine, Step, Suspender};
+pub use diagnostics::{TaskInfo, TaskState, Tasks, current, tasks};
 pub use error::{Error, Result, SendError};
 pub use future::block_on;
-pub use inspect::{TaskInfo, TaskState, Tasks, current, tasks};
 pub use interruption::{checkpoint, deadline, poll_until, shield, timeout, yield_now};
+pub use kernel::{Priority, TaskId, WaitReason, WakePolicy};
 pub use local::TaskLocal;
-pub use pool::StackPool;
+pub use platform::run_on;
 #[cfg(feature = "std")]
-#[doc(inline)]
-pub use ports::{linux::run, sim};
-pub use ready::{Priority, WakePolicy};
-pub use run::{run_on, set_wake_policy};
-pub use sched::{TaskId, WaitReason};
-pub use scope::{Scope, scope};
-pub use spawn::{Builder, JoinHandle, spawn};
+pub use platform::{linux::run, sim};
+pub use pool::StackPool;
+pub use scope::{ChildHandle, Scope, scope};
+pub use spawn::{Builder, JoinHandle, set_priority, set_wake_policy, spawn};
 #[cfg(feature = "std")]
 pub use spawner::{RemoteHandle, SpawnQueue, Spawner};
 pub use time::Instant;
@@ -116,15 +109,15 @@ pub use time::Instant;
 pub mod __private {
     #[cfg(feature = "std")]
     pub use crate::interruption::timeout_at;
-    pub use crate::pool::{PoolState, Slot, StaticMemory, StaticSource};
+    pub use crate::pool::{PoolState, Slot, StaticMemory, StaticSlots, pool_bytes};
     pub use crate::select::wait_for_first;
-    pub use crate::stack::pool_bytes;
     pub use heapless::object_pool;
 
     pub const BUILT_FOR_APX: bool = cfg!(apx);
 }
 
 #[cfg(test)]
+#[path = "../tests/unit/cost.rs"]
 mod cost_tests;
 
 /// The code in the guide runs as tests.

@@ -1,6 +1,6 @@
 //! Values that belong to one task.
 
-use crate::sched::{RegionKind, scheduler};
+use crate::kernel::{Region, scheduler};
 use core::marker::PhantomData;
 use core::ptr;
 use core::sync::atomic::AtomicU8;
@@ -37,7 +37,7 @@ impl<T: 'static> TaskLocal<T> {
     #[inline]
     pub fn set<R>(&'static self, value: T, action: impl FnOnce() -> R) -> R {
         let (key, value) = (self.key(), ptr::from_ref(&value).cast());
-        scheduler().task().within(RegionKind::Local { key, value }, action)
+        scheduler().task().within(Region::Local { key, value }, action)
     }
 
     /// Calls `look` with the calling task's value. That is `None` if it has none, or is not a task.
@@ -48,14 +48,15 @@ impl<T: 'static> TaskLocal<T> {
         };
         let key = self.key();
         let found = task.regions().find_map(|region| match region {
-            RegionKind::Local { key: other, value } if other == key => Some(value),
+            Region::Local { key: other, value } if other == key => Some(value),
             _ => None,
         });
         match found {
             // As a region, the borrow keeps a `Coroutine` from suspending and outliving the value.
             // SAFETY: `set` stored a `T` under this key, and is further up this task's calls.
-            Some(value) => task
-                .within(RegionKind::Local { key, value }, || look(Some(unsafe { &*value.cast() }))),
+            Some(value) => {
+                task.within(Region::Local { key, value }, || look(Some(unsafe { &*value.cast() })))
+            }
             None => look(None),
         }
     }

@@ -28,31 +28,32 @@
 //! ```
 
 use crate::error::Result;
-use crate::sched::{TaskId, scheduler};
+use crate::kernel::{TaskId, scheduler};
+use crate::platform::native;
 
 #[cfg(any(target_arch = "arm", target_arch = "riscv32", target_arch = "riscv64"))]
 pub use crate::arch::guard_main_stack;
+pub use crate::platform::Port;
 #[cfg(any(target_arch = "arm", target_arch = "riscv32", target_arch = "riscv64"))]
 pub(crate) use crate::pool::overflow::overflowed;
 pub use crate::pool::overflow::{Overflow, overflow_at};
-pub use crate::port_trait::Port;
 
 /// Tells the kernel that the alarm has rung. It reads the clock at the next switch.
 #[inline(always)]
 pub fn alarm() {
-    scheduler().attention.ring();
+    native::request_poll(scheduler());
 }
 
 /// Whether there has been an alarm or a wake since the kernel decided to idle.
 #[inline(always)]
 pub fn wake_pending() -> bool {
-    scheduler().wake_pending()
+    native::is_wake_pending(scheduler())
 }
 
 /// The id and name of the task that is running, or was interrupted. It takes no lock, so a fault
 /// handler may call it.
 pub fn running_task() -> Option<(TaskId, &'static str)> {
-    scheduler().current().map(|task| (task.id.get(), task.name.get()))
+    scheduler().current().map(|task| (task.id(), task.name()))
 }
 
 /// Says how to put a guard below a stack, on a CPU with an MMU and without `std`. Until this has
@@ -64,5 +65,5 @@ pub fn running_task() -> Option<(TaskId, &'static str)> {
 ///
 /// Once `unmap` has returned `Ok`, touching those bytes faults; or no stack ever overflows.
 pub unsafe fn guard_stacks_with(unmap: fn(*mut u8, usize) -> Result<()>) {
-    crate::env::guard_with(unmap);
+    native::guard_stacks_with(unmap);
 }

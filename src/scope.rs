@@ -1,10 +1,10 @@
 //! Tasks that borrow from their parent, and end before it goes on.
 
-use crate::env;
 use crate::error::{Error, Result, is_cancellation};
-use crate::list::{Linked, Links, List};
+use crate::kernel::list::{Linked, Links, List};
+use crate::kernel::platform::{Native, Platform};
+use crate::kernel::{Priority, Region, Task, TaskId, WaitQueue, WaitReason, scheduler};
 use crate::pool::{Phase, StackPool};
-use crate::sched::{RegionKind, Task, WaitQueue, WaitReason, scheduler};
 use crate::spawn::{Builder, exit};
 use core::cell::Cell;
 use core::fmt::Debug;
@@ -71,15 +71,15 @@ pub fn scope<'env, T, E: From<Error> + Debug + 'env>(
         lifetimes: PhantomData,
     };
     let family = &scope.family;
-    let region = RegionKind::Scope { failed: &family.has_failed };
-    let outcome = env::catch(|| family.parent.within(region, || body(&scope)));
+    let region = Region::Scope { has_failed: &family.has_failed };
+    let outcome = Native::catch(|| family.parent.within(region, || body(&scope)));
     // No user code, not even a destructor, may run or unwind until the children have ended.
     let child_failed_first = family.has_failed.get();
     if !matches!(outcome, Ok(Ok(_))) {
         family.fail();
     }
     let interruption = family.finish();
-    let outcome = outcome.unwrap_or_else(|panic| env::resume(panic));
+    let outcome = outcome.unwrap_or_else(|panic| Native::resume(panic));
     let outcome = outcome.and_then(|value| Ok(interruption.map(|()| value)?));
     match (outcome, scope.child_error.take()) {
         (outcome, None) => outcome,
@@ -94,7 +94,7 @@ fn to_report<E: Debug>(earlier: E, later: E) -> E {
     if is_cancellation(&earlier) && !is_cancellation(&later) { later } else { earlier }
 }
 
-/// Starts the children of a [`scope`]. They may use it too.
+/// Starts the children of a [`scope`]. They may use it too. That function has an example.
 pub struct Scope<'scope, 'env: 'scope, E: 'env = Error> {
     family: Family,
     /// The error to report of those that children have returned.
@@ -114,6 +114,16 @@ impl<'scope, E: From<Error> + Debug> Scope<'scope, '_, E> {
         pool.try_reserve()?.spawn_scoped(self, body)
     }
 
+    /// [`spawn`](Self::spawn), with a handle that can cancel this child alone.
+    #[inline]
+    pub fn spawn_child(
+        &'scope self,
+        pool: &'static StackPool,
+        body: impl FnOnce() -> Result<(), E> + 'scope,
+    ) -> Result<ChildHandle<'scope>> {
+        pool.try_reserve()?.spawn_child(self, body)
+    }
+
     /// Cancels the children, and any that start later, but not the body.
     ///
     /// The `Cancelled` that they then return is not an error of the scope, however it is wrapped.
@@ -128,8 +138,8 @@ impl<'scope, E: From<Error> + Debug> Scope<'scope, '_, E> {
     }
 
     /// Takes note of the error that a child has returned.
-    fn settle(&self, error: E) {
-        if self.family.is_cancelled.get() && is_cancellation(&error) {
+    fn settle(&self, child: &Task, error: E) {
+        if (self.family.is_cancelled.get() || child.is_dismissed()) && is_cancellation(&error) {
             return;
         }
         self.family.fail();
@@ -150,18 +160,79 @@ impl Builder {
         scope: &'scope Scope<'scope, '_, E>,
         body: F,
     ) -> Result<()> {
+        self.spawn_child(scope, body).map(drop)
+    }
+
+    /// [`spawn_scoped`](Self::spawn_scoped), with a handle that can cancel this child alone.
+    #[inline(always)]
+    pub fn spawn_child<'scope, E: From<Error> + Debug, F: FnOnce() -> Result<(), E> + 'scope>(
+        self,
+        scope: &'scope Scope<'scope, '_, E>,
+        body: F,
+    ) -> Result<ChildHandle<'scope>> {
         let launch = self.make_room::<Start<E, F>>()?;
-        let start = launch.start;
+        let (start, task, id) = (launch.start, launch.task(), scheduler().next_id());
         // SAFETY: the room is ours. `scope` waits until the child has been removed, which is the
         // last use of anything that it borrows.
         unsafe {
-            (&raw mut (*start).child).write(Child { links: Links::new(), task: launch.task() });
+            (&raw mut (*start).child).write(Child { links: Links::new(), task });
             (&raw mut (*start).scope).write(scope);
             (&raw mut (*start).body).write(body);
             scope.family.children.push_back(&(*start).child);
             launch.go(scoped_task_entry::<E, F>, Phase::Detached);
         }
-        Ok(())
+        Ok(ChildHandle { task, id, scope: PhantomData })
+    }
+}
+
+/// Names one child of a [`scope`]. Dropping it does nothing: the scope still waits for the child.
+///
+/// ```
+/// use cokern::{Duration, Error, scope, sleep};
+/// # cokern::stack_pool!(STACKS, count = 2, size = 256 * 1024);
+///
+/// cokern::sim::run(|| {
+///     scope(|tasks| {
+///         let spinner = tasks.spawn_child(&STACKS, || sleep(Duration::MAX))?;
+///         tasks.spawn(&STACKS, || sleep(Duration::from_secs(1)))?;
+///         spinner.cancel(); // the other child runs on
+///         Ok::<_, Error>(())
+///     })
+/// })?;
+/// # Ok::<_, Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct ChildHandle<'scope> {
+    /// Once the child has ended, this may hold another task.
+    task: &'static Task,
+    id: TaskId,
+    scope: PhantomData<&'scope ()>,
+}
+
+impl ChildHandle<'_> {
+    /// Cancels the child, unless it has ended. As with [`Scope::cancel`], the `Cancelled` that it
+    /// then returns is not an error of the scope, and any other error is.
+    pub fn cancel(&self) {
+        if !self.is_finished() {
+            scheduler().dismiss(self.task);
+        }
+    }
+
+    /// Changes the child's priority, as [`JoinHandle::set_priority`](crate::JoinHandle::set_priority) does.
+    pub fn set_priority(&self, priority: Priority) {
+        if !self.is_finished() {
+            scheduler().set_priority(self.task, priority);
+        }
+    }
+
+    /// Whether the child has ended.
+    pub fn is_finished(&self) -> bool {
+        !(self.task.is_on(scheduler()) && self.task.id() == self.id)
+    }
+
+    /// The child's id.
+    pub fn id(&self) -> TaskId {
+        self.id
     }
 }
 
@@ -172,6 +243,8 @@ struct Start<'scope, 'env, E, F> {
     body: F,
 }
 
+/// # Safety
+/// This is the first frame of a task that `spawn_child` has started.
 unsafe extern "C" fn scoped_task_entry<E, F>(start: *const ()) -> !
 where
     E: From<Error> + Debug,
@@ -185,17 +258,19 @@ where
         if scope.family.is_cancelled.get() {
             scheduler().cancel(child.task);
         }
-        let outcome = env::catch(|| {
-            (&raw const (*start).body).read()().unwrap_or_else(|error| scope.settle(error))
+        let outcome = Native::catch(|| {
+            (&raw const (*start).body).read()()
+                .unwrap_or_else(|error| scope.settle(child.task, error))
         });
         if let Err(panic) = outcome {
-            env::discard(panic);
+            Native::discard(panic);
             if !scope.family.has_failed.get() {
                 scope.family.reports_panic.set(true);
             } else if !scope.family.reports_panic.get() {
-                scheduler().outside.note_panic(child.task);
+                Native::note_panic(child.task, false);
             }
-            let _ = env::catch(|| scope.settle(Error::Panicked.into())).map_err(env::discard);
+            let _ = Native::catch(|| scope.settle(child.task, Error::Panicked.into()))
+                .map_err(Native::discard);
         }
         scope.family.remove(child);
         exit(Phase::Returned)
@@ -243,6 +318,8 @@ impl Family {
         }
     }
 
+    /// # Safety
+    /// The child is in the list.
     #[inline]
     unsafe fn remove(&self, child: &Child) {
         // SAFETY: the child is in the list.
@@ -266,7 +343,7 @@ impl Family {
         if outcome.is_err() {
             self.fail();
             self.parent
-                .within(RegionKind::Shield, || while self.wait(WaitReason::Children).is_err() {});
+                .within(Region::Shield, || while self.wait(WaitReason::Children).is_err() {});
         }
         outcome
     }

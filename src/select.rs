@@ -5,15 +5,14 @@
 
 use crate::error::Result;
 use crate::interruption::{note_new_turn, take_turns};
-use crate::sched::{Task, WaitQueue, WaitReason, Waiter, dice, scheduler};
+use crate::kernel::{Timer, Wait, WaitQueue, WaitReason, Waiter, scheduler};
 use crate::time::Instant;
-use core::cell::UnsafeCell;
-use core::mem::MaybeUninit;
+use core::borrow::Borrow;
 use core::time::Duration;
+pub(crate) use sealed::Source;
 use sealed::Sources;
-pub(crate) use sealed::{Record, Source};
 
-/// Something that [`select!`](crate::select!) can wait for.
+/// Something that [`select!`](crate::select!) can wait for. That macro has an example.
 #[diagnostic::on_unimplemented(
     message = "`select!` cannot wait for a `{Self}`",
     label = "not an event",
@@ -31,20 +30,15 @@ pub trait Event: Source + Sized {
 mod sealed {
     use super::*;
 
-    /// Room for an event's `Waiter`.
-    pub struct Record(pub(super) UnsafeCell<MaybeUninit<Waiter>>);
-
     /// # Safety
     ///
-    /// `enlist` links the record into one list, and neither it nor `settle` blocks or panics.
+    /// `enlist` links the waiter into one source, and neither blocks nor panics.
     #[diagnostic::on_unimplemented(
         message = "`select!` cannot wait for a `{Self}`",
         label = "not an event",
         note = "write `on_recv()` for `recv()`, `select::after(..)` for `sleep(..)`, and so on"
     )]
     pub unsafe trait Source {
-        fn record(&self) -> &Record;
-
         /// Whether it can become ready with no task's help.
         const IS_OUTSIDE: bool = false;
 
@@ -60,8 +54,7 @@ mod sealed {
         ///
         /// # Safety
         ///
-        /// The caller is a task. It parks on the record and then calls `settle`, without moving
-        /// `self` meanwhile.
+        /// The caller parks on it and then calls `settle`, without moving `self` meanwhile.
         unsafe fn enlist(&self, waiter: &Waiter);
 
         /// Ends a wait. Returns whether the event has taken effect, which only the winner may.
@@ -76,177 +69,46 @@ mod sealed {
     }
 
     /// The events of one wait, as `(&first, (&second, ()))`, so that no call goes through a table.
+    /// The defaults are for the end of that list.
     pub trait Sources: Copy {
-        const COUNT: usize;
-        const HAS_OUTSIDE: bool;
+        const COUNT: usize = 0;
+        const HAS_OUTSIDE: bool = false;
 
         /// The sum of their backlogs.
-        fn backlog(self) -> usize;
+        fn backlog(self) -> usize {
+            0
+        }
 
         /// `Source::attempt`, for the event at `index`.
-        fn attempt(self, index: u8) -> bool;
+        fn attempt(self, _index: u8) -> bool {
+            false
+        }
 
-        /// Writes each record, as a sibling of `first`.
+        /// `Source::enlist`, for the event at `index` and the waiter at the same.
         ///
         /// # Safety
         ///
-        /// The events are distinct, and in no wait.
-        unsafe fn prepare(
-            self,
-            first: Option<&Waiter>,
-            task: Option<&'static Task>,
-            why: WaitReason,
-        );
+        /// As for `Source`.
+        unsafe fn enlist(self, _index: u8, _waiters: &[Waiter]) {}
 
-        /// `Source::enlist`, for the event at `index`.
+        /// `Source::settle`, for them all. Returns whether one has taken effect.
         ///
         /// # Safety
         ///
-        /// As for `Source`; and the records have been prepared.
-        unsafe fn enlist(self, index: u8);
-
-        /// `Source::settle`, for them all. `index` is the number of the first.
-        ///
-        /// # Safety
-        ///
-        /// They have been enlisted.
-        unsafe fn settle(self, index: usize, was_granted: bool, is_alone: bool) -> Option<usize>;
-    }
-}
-
-impl Record {
-    #[inline(always)]
-    pub(crate) fn new() -> Self {
-        Self(UnsafeCell::new(MaybeUninit::uninit()))
-    }
-
-    /// `Sources::prepare` must have written it.
-    #[inline(always)]
-    unsafe fn get(&self) -> &Waiter {
-        // SAFETY: it is written only there, while no reference to it is in use.
-        unsafe { (*self.0.get()).assume_init_ref() }
-    }
-}
-
-/// Waits until one of `events` has taken effect, and returns its index.
-///
-/// # Safety
-///
-/// The events are distinct, and none is in another wait: a record must not be linked twice.
-#[doc(hidden)]
-#[inline(always)]
-pub unsafe fn wait_for_first<S: Source, Rest: Sources, const N: usize>(
-    events: (&S, Rest),
-    _one_for_each: [(); N],
-) -> Result<usize> {
-    const { assert!(N == 1 + Rest::COUNT && N <= 256) };
-    scheduler().task();
-    if <(&S, Rest)>::HAS_OUTSIDE {
-        take_turns(|| events.backlog())?;
-    }
-    loop {
-        // Every order is as likely, so events that are ready together, or are woken by the same
-        // cause, get equal shares. This is Fisher and Yates's shuffle, cut short at a success.
-        let mut order: [u8; N] = core::array::from_fn(|index| index as u8);
-        let mut fraction = dice().next_fraction();
-        for tried in 0..N {
-            let scaled = u64::from(fraction) * (N - tried) as u64;
-            let pick = (scaled >> 32) as usize;
-            fraction = (scaled as u32).wrapping_add(pick as u32);
-            order.swap(tried, (tried + pick).min(N - 1));
-            if events.attempt(order[tried]) {
-                return Ok(order[tried].into());
-            }
-        }
-        if let Some(index) = wait_once(events, order, WaitReason::Select)? {
-            if <(&S, Rest)>::HAS_OUTSIDE {
-                note_new_turn();
-            }
-            return Ok(index);
+        /// As for `Source`.
+        unsafe fn settle(self, _winner: usize) -> bool {
+            false
         }
     }
 }
 
-/// Waits for one event. If that is interrupted, the event has had no effect.
-#[cfg_attr(not(tiny), inline(always))]
-pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Output> {
-    while !event.attempt() {
-        match wait_once((&event, ()), [0], reason) {
-            Ok(Some(_)) => break,
-            Ok(None) => {}
-            // It may have come from outside and not been delivered yet.
-            Err(_) if event.attempt() => break,
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(event.output())
-}
-
-/// Parks a task on `events`. Returns `None` if the winner found that another task was quicker.
-#[cfg_attr(not(tiny), inline(always))]
-fn wait_once<S: Source, Rest: Sources, const N: usize>(
-    events: (&S, Rest),
-    order: [u8; N],
-    reason: WaitReason,
-) -> Result<Option<usize>> {
-    /// Settles the events if `park` unwinds.
-    struct Unwind<Events: Sources>(Events);
-    impl<Events: Sources> Drop for Unwind<Events> {
-        fn drop(&mut self) {
-            // SAFETY: it is made after `enlist`.
-            unsafe { self.0.settle(0, false, false) };
-        }
-    }
-
-    let scheduler = scheduler();
-    let calm = scheduler.prepare_to_park();
-    let task = scheduler.current();
-    // SAFETY: the caller is a task. The events are distinct and stay borrowed, their records are
-    // in no list to begin with, and `park` unlinks them.
-    unsafe {
-        events.prepare(None, task, reason);
-        for index in order {
-            events.enlist(index);
-        }
-        let unwind = Unwind(events);
-        let outcome = scheduler.park_after(calm, events.0.record().get(), task);
-        core::mem::forget(unwind);
-        let winner = events.settle(0, outcome.is_ok(), Rest::COUNT == 0);
-        outcome.map(|()| winner)
-    }
-}
-
-impl Sources for () {
-    const COUNT: usize = 0;
-    const HAS_OUTSIDE: bool = false;
-
-    #[inline(always)]
-    fn backlog(self) -> usize {
-        0
-    }
-
-    #[inline(always)]
-    fn attempt(self, _: u8) -> bool {
-        false
-    }
-
-    #[inline(always)]
-    unsafe fn prepare(self, _: Option<&Waiter>, _: Option<&'static Task>, _: WaitReason) {}
-
-    #[inline(always)]
-    unsafe fn enlist(self, _: u8) {}
-
-    #[inline(always)]
-    unsafe fn settle(self, _: usize, _: bool, _: bool) -> Option<usize> {
-        None
-    }
-}
+impl Sources for () {}
 
 impl<S: Source, Rest: Sources> Sources for (&S, Rest) {
     const COUNT: usize = 1 + Rest::COUNT;
     const HAS_OUTSIDE: bool = S::IS_OUTSIDE || Rest::HAS_OUTSIDE;
 
-    #[inline(always)]
+    #[inline]
     fn backlog(self) -> usize {
         self.0.backlog().saturating_add(self.1.backlog())
     }
@@ -257,95 +119,154 @@ impl<S: Source, Rest: Sources> Sources for (&S, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn prepare(self, first: Option<&Waiter>, task: Option<&'static Task>, why: WaitReason) {
+    unsafe fn enlist(self, index: u8, waiters: &[Waiter]) {
         // SAFETY: as the caller promises.
         unsafe {
-            self.0.record().0.get().write(MaybeUninit::new(Waiter::new(task, Some(why))));
-            let waiter = self.0.record().get();
-            if let Some(first) = first {
-                first.add_sibling(waiter);
-            }
-            self.1.prepare(Some(first.unwrap_or(waiter)), task, why);
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn enlist(self, index: u8) {
-        // SAFETY: as the caller promises.
-        unsafe {
-            if index == 0 || Rest::COUNT == 0 {
-                self.0.enlist(self.0.record().get());
-            } else {
-                self.1.enlist(index - 1);
+            match index == 0 || Rest::COUNT == 0 {
+                true => self.0.enlist(&waiters[0]),
+                false => self.1.enlist(index - 1, &waiters[1..]),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn settle(self, index: usize, was_granted: bool, is_alone: bool) -> Option<usize> {
-        // SAFETY: `enlist` has written the records.
-        unsafe {
-            let has_won = was_granted && (is_alone || self.0.record().get().has_won());
-            let is_done = self.0.settle(has_won);
-            let later = self.1.settle(index + 1, was_granted, false);
-            if is_done { Some(index) } else { later }
+    unsafe fn settle(self, winner: usize) -> bool {
+        // SAFETY: as the caller promises.
+        unsafe { self.0.settle(winner == 0) | self.1.settle(winner.wrapping_sub(1)) }
+    }
+}
+
+/// Waits until one of `events` has taken effect, and returns its index.
+///
+/// # Safety
+///
+/// The events are distinct, and none is in another wait: a timer must not be armed twice.
+#[doc(hidden)]
+#[inline(always)]
+pub unsafe fn wait_for_first<Events: Sources, const N: usize>(
+    events: Events,
+    _one_for_each: [(); N],
+) -> Result<usize> {
+    const { assert!(N == Events::COUNT && 0 < N && N <= 256) };
+    scheduler().task();
+    if Events::HAS_OUTSIDE {
+        take_turns(|| events.backlog())?;
+    }
+    loop {
+        // Every order is as likely, so events that are ready together, or are woken by the same
+        // cause, get equal shares. This is Fisher and Yates's shuffle, cut short at a success.
+        let mut order: [u8; N] = core::array::from_fn(|index| index as u8);
+        let mut fraction = next_fraction();
+        for tried in 0..N {
+            let scaled = u64::from(fraction) * (N - tried) as u64;
+            let pick = (scaled >> 32) as usize;
+            fraction = (scaled as u32).wrapping_add(pick as u32);
+            order.swap(tried, (tried + pick).min(N - 1));
+            if events.attempt(order[tried]) {
+                return Ok(order[tried].into());
+            }
+        }
+        // SAFETY: as the caller promises.
+        if let Some(index) = unsafe { wait_once(events, order, WaitReason::Select) }? {
+            if Events::HAS_OUTSIDE {
+                note_new_turn();
+            }
+            return Ok(index);
         }
     }
 }
 
-/// An event that takes effect when `attempt` succeeds, or when `queue` wakes it.
-pub(crate) struct Queued<'a, F> {
-    record: Record,
-    queue: &'a WaitQueue,
-    attempt: F,
+/// A fraction, in 32 binary places. Steps of the golden ratio spread evenly, even for a caller
+/// that sees only every n-th; and unlike random ones, the branches on them can be predicted.
+#[inline(always)]
+fn next_fraction() -> u32 {
+    let state = &scheduler().select_state;
+    state.replace(state.get().wrapping_add(0x9E37_79B9))
 }
 
-impl<'a, F: Fn() -> bool> Queued<'a, F> {
-    #[inline(always)]
-    pub(crate) fn new(queue: &'a WaitQueue, attempt: F) -> Self {
-        let record = Record::new();
-        Self { record, queue, attempt }
+/// Waits for one event. If that is interrupted, the event has had no effect.
+#[inline]
+pub(crate) fn wait_for<E: Event>(event: E, reason: WaitReason) -> Result<E::Output> {
+    // SAFETY: the event is owned, so it is in no other wait.
+    while !event.attempt() && unsafe { wait_once((&event, ()), [0], reason) }?.is_none() {}
+    Ok(event.output())
+}
+
+/// Parks the caller on `events`. Returns `None` if the winner found that another task was quicker.
+///
+/// # Safety
+///
+/// As for `wait_for_first`, and `order` holds each index once.
+#[cfg_attr(not(tiny), inline(always))]
+unsafe fn wait_once<const N: usize>(
+    events: impl Sources,
+    order: [u8; N],
+    reason: WaitReason,
+) -> Result<Option<usize>> {
+    let wait = Wait::begin(reason)?;
+    let waiters = wait.waiters::<N>();
+    // SAFETY: each waiter is linked by its event, which stays borrowed.
+    unsafe {
+        for index in order {
+            events.enlist(index, &waiters);
+        }
+        let winner = wait.park(&waiters).map(|()| Waiter::winner(&waiters));
+        let is_done = events.settle(winner.unwrap_or(N));
+        winner.map(|winner| is_done.then_some(winner))
     }
 }
 
-// SAFETY: links the record into the queue.
-unsafe impl<F: Fn() -> bool> Source for Queued<'_, F> {
-    fn record(&self) -> &Record {
-        &self.record
-    }
+/// An event that takes effect when `attempt` succeeds, or when `queue` wakes it. Either of those
+/// may change the payload, of which `output` makes the result.
+pub(crate) struct Queued<'a, P, Owned, Attempt, Output> {
+    pub queue: &'a WaitQueue<P>,
+    pub payload: Owned,
+    pub attempt: Attempt,
+    pub output: Output,
+}
 
+/// The event of `attempt` succeeding, or of `queue` waking the task.
+#[inline]
+pub(crate) fn queued(queue: &WaitQueue, attempt: impl Fn() -> bool) -> impl Event<Output = ()> {
+    Queued { queue, payload: (), attempt: move |_: &()| attempt(), output: |()| () }
+}
+
+// SAFETY: links the waiter into the queue.
+unsafe impl<P, Owned: Borrow<P>, A: Fn(&P) -> bool, O> Source for Queued<'_, P, Owned, A, O> {
+    #[inline]
     fn attempt(&self) -> bool {
-        (self.attempt)()
+        (self.attempt)(self.payload.borrow())
     }
 
+    #[inline]
     unsafe fn enlist(&self, waiter: &Waiter) {
         // SAFETY: as the caller promises.
-        unsafe { self.queue.enlist(waiter, &()) };
+        unsafe { self.queue.enlist(waiter, self.payload.borrow(), |_, _| true) };
     }
 }
 
-impl<F: Fn() -> bool> Event for Queued<'_, F> {
-    type Output = ();
+impl<P, Owned: Borrow<P>, A: Fn(&P) -> bool, O: FnOnce(Owned) -> R, R> Event
+    for Queued<'_, P, Owned, A, O>
+{
+    type Output = R;
 
-    fn output(self) {}
+    #[inline]
+    fn output(self) -> R {
+        (self.output)(self.payload)
+    }
 }
 
-struct Deadline(Record, Instant);
+struct Deadline(Timer);
 
-// SAFETY: links the record into the wheel.
+// SAFETY: links the waiter to the timer.
 unsafe impl Source for Deadline {
-    fn record(&self) -> &Record {
-        &self.0
-    }
-
     fn attempt(&self) -> bool {
-        self.1 <= Instant::now()
+        self.0.deadline <= Instant::now()
     }
 
     unsafe fn enlist(&self, waiter: &Waiter) {
-        waiter.set_deadline(self.1);
         // SAFETY: as the caller promises.
-        unsafe { scheduler().arm(waiter) };
+        unsafe { self.0.enlist(waiter) };
     }
 }
 
@@ -355,10 +276,10 @@ impl Event for Deadline {
     fn output(self) {}
 }
 
-/// The event of the clock reaching `deadline`.
+/// The event of the clock reaching `deadline`. [`select!`](crate::select!) has an example.
 #[inline]
 pub fn at(deadline: Instant) -> impl Event<Output = ()> {
-    Deadline(Record::new(), deadline)
+    Deadline(Timer::new(deadline))
 }
 
 /// The event of `duration` passing, counted from this call.

@@ -1,11 +1,10 @@
 //! Starting tasks, and waiting for them.
 
-use crate::env::{self, Panic};
 use crate::error::{Error, Result};
+use crate::kernel::platform::{Native, Panic, Platform};
+use crate::kernel::{Priority, Task, TaskId, WaitReason, WakePolicy, scheduler};
 use crate::pool::{Phase, Slot, StackPool};
-use crate::ready::Priority;
-use crate::sched::{Task, TaskId, WaitReason, scheduler};
-use crate::select::{Event, Queued};
+use crate::select::{Event, queued};
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 use core::ptr;
@@ -17,12 +16,38 @@ use core::ptr;
 ///
 /// Fails with `NoStack` if the pool is empty, or `TooLarge` if the closure or its result takes
 /// more than about a third of the stack.
+///
+/// ```
+/// cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
+///
+/// assert_eq!(cokern::run(|| cokern::spawn(&STACKS, || 6 * 7)?.join()), Ok(42));
+/// ```
 #[inline]
 pub fn spawn<T: 'static>(
     pool: &'static StackPool,
     body: impl FnOnce() -> T + 'static,
 ) -> Result<JoinHandle<T>> {
     pool.try_reserve()?.spawn(body)
+}
+
+/// Changes the calling task's priority, from its next switch on. What it inherits through a
+/// [`Mutex`](crate::sync::Mutex) still counts. [`Priority`] has an example.
+///
+/// # Panics
+///
+/// Outside a task.
+pub fn set_priority(priority: Priority) {
+    scheduler().set_priority(scheduler().task(), priority);
+}
+
+/// Sets where woken tasks go, for the rest of this run. [`WakePolicy`] has an example.
+///
+/// # Panics
+///
+/// Outside a task.
+pub fn set_wake_policy(policy: WakePolicy) {
+    scheduler().task();
+    scheduler().set_wake_policy(policy);
 }
 
 impl StackPool {
@@ -42,6 +67,15 @@ impl StackPool {
 }
 
 /// A stack, and the settings for the task that will run on it. Dropping it gives the stack back.
+///
+/// ```
+/// # cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
+/// let name = cokern::run(|| {
+///     let builder = STACKS.reserve()?.name("motor").priority(cokern::Priority::High);
+///     builder.spawn(|| cokern::current().unwrap().name)?.join()
+/// });
+/// assert_eq!(name, Ok("motor"));
+/// ```
 #[must_use = "a builder does nothing until `spawn`"]
 pub struct Builder {
     slot: &'static Slot,
@@ -84,7 +118,7 @@ impl Builder {
     }
 
     /// Runs the task at once, up to its first yield or wait, instead of queueing it. The caller
-    /// stays first in line at its own priority.
+    /// is the next to run at its own priority.
     #[inline]
     pub fn at_once(mut self) -> Self {
         self.at_once = true;
@@ -130,8 +164,10 @@ impl<S> Launch<S> {
         &self.builder.slot.task
     }
 
-    /// Starts the task, which calls `entry(start)`. There must have been no switch since
-    /// `make_room`, and what the task borrows must outlive it.
+    /// Starts the task, which calls `entry(start)`.
+    ///
+    /// # Safety
+    /// There has been no switch since `make_room`, and what the task borrows outlives it.
     #[inline(always)]
     pub unsafe fn go(self, entry: unsafe extern "C" fn(*const ()) -> !, phase: Phase) {
         let Builder { slot, name, priority, at_once } = *self.builder;
@@ -140,22 +176,28 @@ impl<S> Launch<S> {
         unsafe {
             let (limit, top) = (slot.stack().limit, self.start.cast());
             slot.task.context.prepare(limit, top, entry, top.cast());
-            scheduler().launch(&slot.task, name, priority, at_once);
+            scheduler().launch(&slot.task, name, priority);
+            if at_once {
+                scheduler().switch_to(&slot.task);
+            }
         }
     }
 }
 
-/// The slot of the calling task, which must not be the first.
+/// # Safety
+/// The caller is a task, but not the first.
 #[inline(always)]
 unsafe fn own_slot() -> &'static Slot {
     // SAFETY: as the caller promises.
     unsafe { Slot::of(scheduler().current().unwrap_unchecked()) }
 }
 
+/// # Safety
+/// This is the first frame of a task that `Builder::spawn` has started.
 unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(packet: *const ()) -> ! {
     // SAFETY: `spawn` wrote the closure, whose place the result takes over.
     unsafe {
-        let outcome = env::catch(|| {
+        let outcome = Native::catch(|| {
             let result = packet.cast::<F>().read()();
             if own_slot().phase.get() != Phase::Detached {
                 packet.cast::<T>().cast_mut().write(result);
@@ -167,31 +209,46 @@ unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(packet: *const ()) -> ! {
 
 #[cold]
 fn bury(panic: Panic) -> Phase {
-    env::discard(panic);
+    Native::discard(panic);
     // SAFETY: only `task_entry` calls this.
-    scheduler().outside.note_panic(&unsafe { own_slot() }.task);
+    Native::note_panic(&unsafe { own_slot() }.task, false);
     Phase::Panicked
 }
 
-/// Ends the calling task, which must not be the first.
+/// Ends the calling task.
+///
+/// # Safety
+/// It is not the first, and has nothing left to drop.
 #[inline(always)]
 pub(crate) unsafe fn exit(phase: Phase) -> ! {
     /// It returns, and the switch is made here, so that each call has had its `ret` by then.
+    ///
+    /// # Safety
+    /// The slot is the caller's.
     #[inline]
     unsafe fn finish(slot: &'static Slot, phase: Phase) -> &'static Task {
         let is_detached = slot.phase.replace(phase) == Phase::Detached;
         slot.joiners.wake_all();
         // SAFETY: with no handle, nothing uses the slot once it has been left.
-        unsafe {
-            let release = |task: &Task| Slot::of(task).release();
-            scheduler().retire(&slot.task, is_detached.then_some(release))
-        }
+        unsafe { scheduler().exit::<Slot>(&slot.task, is_detached) }
     }
     // SAFETY: as the caller promises.
     unsafe { scheduler().leave(finish(own_slot(), phase)) }
 }
 
 /// Owns a task's result, and its stack until that is taken. Dropping it detaches the task.
+///
+/// ```
+/// use cokern::{Duration, Error, sleep, spawn};
+/// # cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
+///
+/// let outcome = cokern::run(|| {
+///     let sleeper = spawn(&STACKS, || sleep(Duration::from_secs(60)))?;
+///     sleeper.cancel();
+///     sleeper.join()?
+/// });
+/// assert_eq!(outcome, Err(Error::Cancelled));
+/// ```
 #[must_use = "`join` the task, or `detach` it if its result does not matter"]
 pub struct JoinHandle<T> {
     slot: &'static Slot,
@@ -207,7 +264,7 @@ impl<T> JoinHandle<T> {
     pub fn join(self) -> Result<T> {
         self.wait()?;
         if self.slot.phase.get() == Phase::Panicked {
-            scheduler().outside.note_panic_seen(&self.slot.task);
+            Native::note_panic(&self.slot.task, true);
         }
         // SAFETY: the task has ended, and the handle is not used again.
         unsafe { ManuallyDrop::new(self).take_result() }.ok_or(Error::Panicked)
@@ -225,7 +282,7 @@ impl<T> JoinHandle<T> {
     /// [`wait`](Self::wait), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_finish(&self) -> impl Event<Output = ()> + '_ {
-        Queued::new(&self.slot.joiners, || self.is_finished())
+        queued(&self.slot.joiners, || self.is_finished())
     }
 
     /// Whether the task has ended.
@@ -243,13 +300,23 @@ impl<T> JoinHandle<T> {
         }
     }
 
+    /// Changes the task's priority, as [`set_priority`] does. If it has ended, this does nothing.
+    ///
+    /// A task that is waiting for a `Mutex` moves to its new place among the waiters. In any other
+    /// wait it keeps its place, and the new priority counts from when it wakes.
+    pub fn set_priority(&self, priority: Priority) {
+        if !self.is_finished() {
+            scheduler().set_priority(&self.slot.task, priority);
+        }
+    }
+
     /// Lets the task run on by itself. Its result is dropped, and its stack goes back when it ends.
     #[inline]
     pub fn detach(self) {}
 
     /// The task's id.
     pub fn id(&self) -> TaskId {
-        self.slot.task.id.get()
+        self.slot.task.id()
     }
 
     pub(crate) fn task(&self) -> &'static Task {
@@ -257,6 +324,9 @@ impl<T> JoinHandle<T> {
     }
 
     /// Takes the result of a task that has ended, and gives the slot back.
+    ///
+    /// # Safety
+    /// The handle is not used again.
     #[inline(always)]
     unsafe fn take_result(&self) -> Option<T> {
         // SAFETY: a task that returned has left its result, and has left its stack.

@@ -1,12 +1,11 @@
 //! Starting tasks on another thread's scheduler.
 
 use crate::error::{Error, Result};
+use crate::kernel::scheduler;
+use crate::platform::hosted::{catch, discard, host_clock, unparker};
+use crate::platform::{Port, run_on};
 use crate::pool::StackPool;
-use crate::port_trait::Port;
 use crate::remote::Channel;
-use crate::run::run_on;
-use crate::sched::outside::{host_clock, unparker};
-use crate::sched::scheduler;
 use crate::time::Instant;
 use std::boxed::Box;
 use std::sync::Arc;
@@ -43,9 +42,11 @@ impl<T, const N: usize> Drop for End<T, N> {
 pub struct Spawner(Arc<End<Box<dyn FnOnce() + Send>, BACKLOG>>);
 
 /// What the clones of a [`Spawner`] have asked for. Dropping it refuses all that has not started.
+/// `Spawner` has an example.
 pub struct SpawnQueue(Arc<Requests>);
 
 /// The result of a task on another scheduler. Dropping it lets the task run on.
+/// [`Spawner`] has an example.
 #[must_use = "join it, or drop it to let the task run on"]
 pub struct RemoteHandle<T>(Arc<Channel<Result<T>, 1>>);
 
@@ -91,7 +92,7 @@ impl Spawner {
         let receiver = Arc::new(Channel::new());
         let sender = End(receiver.clone());
         let request = Box::new(move || {
-            let outcome = crate::env::catch(body).map_err(crate::env::discard);
+            let outcome = catch(body).map_err(discard);
             drop(sender.0.try_send(outcome.map_err(|()| Error::Panicked)));
         });
         let requests = &self.0.0;

@@ -4,6 +4,13 @@ use core::ops::{Add, AddAssign, Sub, SubAssign};
 use core::time::Duration;
 
 /// A point on the port's clock, in microseconds. Arithmetic saturates: it never wraps or panics.
+///
+/// ```
+/// use cokern::{Duration, Instant};
+///
+/// assert_eq!(Instant::ZERO - Duration::from_secs(1), Instant::ZERO);
+/// assert_eq!(Instant::from_micros(1500) - Instant::ZERO, Duration::from_micros(1500));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Instant(u64);

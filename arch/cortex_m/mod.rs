@@ -217,10 +217,10 @@ pub fn blocking_forbidden() -> usize {
     (!special!("CONTROL") & ON_PROCESS_STACK) | special!("PRIMASK")
 }
 
-/// Whether `calm`, which is one or zero, is one, and blocking is not forbidden.
+/// Whether `flag`, which is one or zero, is one, and blocking is not forbidden.
 #[inline(always)]
-pub fn may_block_if(calm: usize) -> bool {
-    special!("PRIMASK") < (special!("CONTROL") / ON_PROCESS_STACK) & calm
+pub fn may_block_if(flag: usize) -> bool {
+    special!("PRIMASK") < (special!("CONTROL") / ON_PROCESS_STACK) & flag
 }
 
 /// The checks that cost too much to make on a switch.

@@ -16,7 +16,7 @@ mod pollable;
 mod readiness;
 mod watch;
 
-pub use crate::ports::linux::reactor::Interest;
+pub use crate::platform::linux::reactor::Interest;
 pub use child::wait_for_child;
 pub use offload::{Offloaded, offload, offload_owned};
 pub use pollable::Pollable;

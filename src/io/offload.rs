@@ -1,12 +1,11 @@
 //! A few threads, shared by the process, for calls that epoll cannot wait for.
 
-use crate::env::background::{self, block_signals, swap_signal_mask};
-use crate::env::{self, Panic};
 use crate::interruption::shield;
-use crate::ports::linux::reactor;
-use crate::remote::wait_for_latch;
-use crate::sched::WaitReason;
-use crate::sched::outside::{Latch, Vigil};
+use crate::kernel::{Latch, WaitReason};
+use crate::platform::hosted::background::{self, block_signals, swap_signal_mask};
+use crate::platform::hosted::spin::Spin;
+use crate::platform::hosted::{Panic, catch, discard, resume};
+use crate::platform::linux::reactor;
 use core::cell::Cell;
 use core::mem;
 use core::mem::ManuallyDrop;
@@ -89,13 +88,13 @@ struct Completion {
 }
 
 fn serve() {
-    let vigil = Vigil::new();
+    let spin = Spin::new();
     let mut pool = lock(&POOL);
     loop {
         if let Some((_, (work, completion))) = pool.queue.pop_first() {
             drop(pool);
             // Only the destructor of an abandoned result can panic here.
-            env::catch(work).unwrap_or_else(env::discard);
+            catch(work).unwrap_or_else(discard);
             block_signals();
             completion.for_thread.get_or_init(|| ());
             completion.for_task.raise();
@@ -110,14 +109,14 @@ fn serve() {
             continue;
         }
         pool.idle_threads += 1;
-        if vigil.is_due() {
+        if spin.is_worth_a_try() {
             let seen = TICKETS.load(Relaxed);
             drop(pool);
-            vigil.keep(LINGER, Duration::ZERO, || TICKETS.load(Relaxed) != seen);
+            spin.until(LINGER, Duration::ZERO, || TICKETS.load(Relaxed) != seen);
             pool = lock(&POOL);
         }
         if pool.queue.is_empty() {
-            vigil.note_wake();
+            spin.note_wake();
         }
         pool = HAS_WORK
             .wait_timeout_while(pool, LINGER, |pool| pool.queue.is_empty())
@@ -181,7 +180,7 @@ impl Job {
 
     fn wait(mut self) -> io::Result<()> {
         let completion = self.completion.clone();
-        let wait = || wait_for_latch(&completion.for_task, WaitReason::Io);
+        let wait = || completion.for_task.take(WaitReason::Io);
         match wait() {
             Err(error) if self.withdraw() => return Err(error.into()),
             Err(error) if !self.borrows => {
@@ -217,20 +216,20 @@ unsafe fn call<T: Send>(action: impl FnOnce() -> T + Send, borrows: bool) -> io:
     let work: Work<'_> = Box::new(move || {
         // A child process would inherit the pool's mask.
         swap_signal_mask(Some(&mask));
-        *lock(&slot) = Some(env::catch(action));
+        *lock(&slot) = Some(catch(action));
     });
     // SAFETY: a job that borrows is withdrawn or over by the time that it has been dropped.
     let work = unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) };
     Job::submit(work, borrows)?.wait()?;
     let outcome = lock(&outcome).take().expect("the job is over");
-    Ok(outcome.unwrap_or_else(|panic| env::resume(panic)))
+    Ok(outcome.unwrap_or_else(|panic| resume(panic)))
 }
 
 /// Runs `action` on another thread, while the other tasks go on. It has the caller's signal mask,
 /// and its panic becomes the caller's.
 ///
-/// Up to 16 threads are started on demand, and further calls wait in line. An interruption takes
-/// `action` out of that line; once started it is waited for, so it may borrow and nothing is lost.
+/// Up to 16 threads are started on demand, and further calls wait in a queue. An interruption takes
+/// `action` out of that queue; once started it is waited for, so it may borrow and nothing is lost.
 /// Outside [`run`](crate::run) it is simply called, so under `sim` it takes no virtual time.
 ///
 /// ```
@@ -248,6 +247,13 @@ pub fn offload<T: Send>(action: impl FnOnce() -> T + Send) -> io::Result<T> {
 /// runs on and its result is dropped; its thread no longer counts among the 16.
 ///
 /// Fails with `QuotaExceeded` while 512 calls that were left like that are still running.
+///
+/// ```
+/// use cokern::{Duration, io::offload_owned, timeout};
+///
+/// let slow = || std::thread::sleep(Duration::from_secs(1));
+/// assert!(cokern::run(|| timeout(Duration::from_millis(1), || offload_owned(slow))).is_err());
+/// ```
 pub fn offload_owned<T: Send + 'static>(
     action: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<T> {
@@ -258,6 +264,12 @@ pub fn offload_owned<T: Send + 'static>(
 /// A file, or any other reader or writer, each of whose calls goes through [`offload`].
 ///
 /// A call costs two thread switches, so move large pieces, as a `BufReader` does.
+///
+/// ```
+/// let file = cokern::io::Offloaded(std::fs::File::open("Cargo.toml")?);
+/// assert!(cokern::run(|| std::io::read_to_string(file))?.contains("cokern"));
+/// # std::io::Result::Ok(())
+/// ```
 #[derive(Debug)]
 pub struct Offloaded<T>(pub T);
 

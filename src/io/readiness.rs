@@ -2,21 +2,22 @@
 
 use super::Interest;
 use super::watch::{RETRY_INTERVAL, Watch, poll_flags};
-use crate::ports::linux::reactor::{self, Entry};
-use crate::sched::{Waiter, scheduler};
-use crate::select::{Event, Record, Source};
-use core::cell::Cell;
+use crate::kernel::{Timer, Waiter};
+use crate::platform::linux::reactor::{self, Counts, Entry};
+use crate::select::{Event, Source};
+use crate::time::Instant;
+use core::cell::{Cell, UnsafeCell};
 use rustix::io::Errno;
 use std::io;
 use std::os::fd::AsRawFd;
 
 struct Readiness<'fd> {
-    record: Record,
     watch: Watch<'fd>,
     interest: Interest,
     failure: Cell<Option<Errno>>,
-    /// The entry's count when the wait began.
-    closings: Cell<u32>,
+    counts: Counts,
+    /// For a port with no epoll.
+    retry: UnsafeCell<Timer>,
 }
 
 impl<'fd> Watch<'fd> {
@@ -24,11 +25,11 @@ impl<'fd> Watch<'fd> {
     /// task is quicker, the next call of that kind does not wait.
     pub fn on_ready(self, interest: Interest) -> impl Event<Output = io::Result<()>> + 'fd {
         Readiness {
-            record: Record::new(),
             watch: self,
             interest,
             failure: Cell::new(None),
-            closings: Cell::new(0),
+            counts: Counts::default(),
+            retry: Timer::new(Instant::MAX).into(),
         }
     }
 }
@@ -49,12 +50,8 @@ impl Readiness<'_> {
     }
 }
 
-// SAFETY: links the record into the descriptor's line, or else into the wheel.
+// SAFETY: links the waiter into the descriptor's queue, or else to the timer.
 unsafe impl Source for Readiness<'_> {
-    fn record(&self) -> &Record {
-        &self.record
-    }
-
     const IS_OUTSIDE: bool = true;
 
     fn backlog(&self) -> usize {
@@ -72,16 +69,13 @@ unsafe impl Source for Readiness<'_> {
 
     unsafe fn enlist(&self, waiter: &Waiter) {
         reactor::current().inspect(|reactor| reactor.count_wait(1));
-        // SAFETY: as the caller promises.
+        // SAFETY: as the caller promises. Between waits, nothing refers to the timer.
         unsafe {
             match self.entry() {
-                Some(entry) => {
-                    self.closings.set(entry.closings.get());
-                    entry.enlist(self.interest, waiter);
-                }
+                Some(entry) => entry.enlist(self.interest, waiter, &self.counts),
                 None => {
-                    waiter.set_deadline(scheduler().now() + RETRY_INTERVAL);
-                    scheduler().arm(waiter);
+                    self.retry.get().write(Timer::new(Instant::now() + RETRY_INTERVAL));
+                    (*self.retry.get()).enlist(waiter);
                 }
             }
         }
@@ -90,7 +84,7 @@ unsafe impl Source for Readiness<'_> {
     unsafe fn settle(&self, has_won: bool) -> bool {
         reactor::current().inspect(|reactor| reactor.count_wait(-1));
         if let Some(entry) = self.entry() {
-            if entry.closings.get() != self.closings.get() {
+            if entry.was_closed_since(&self.counts) {
                 self.failure.set(Some(Errno::BADF));
                 return has_won;
             } else if has_won {

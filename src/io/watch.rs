@@ -2,10 +2,11 @@
 
 use super::Interest;
 use crate::clock::sleep_until;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::interruption::{checkpoint, note_new_turn, turn_is_over};
-use crate::ports::linux::reactor::{self, Entry, Reactor};
-use crate::sched::{WaitReason, Waiter, scheduler};
+use crate::kernel::{Timer, Wait, WaitReason, Waiter, scheduler};
+use crate::platform::hosted::is_unwinding;
+use crate::platform::linux::reactor::{self, Counts, Entry, Reactor};
 use crate::time::Instant;
 use core::sync::atomic::{AtomicU64, Ordering};
 use core::time::Duration;
@@ -19,7 +20,7 @@ use std::vec::Vec;
 pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
 /// After a wake, this many calls spend none of the scheduler's budget. A checkpoint between a
-/// request and its answer would send the answer to the back of the line.
+/// request and its answer would send the answer to the back of the ready queue.
 const CALLS_PER_WAKE: u32 = 4;
 
 /// Tells one owner of a descriptor number from the next, on every thread and in every run.
@@ -72,7 +73,7 @@ impl<'fd> Watch<'fd> {
     /// Calls `operation`, which must not block, until it fails with neither `WouldBlock` nor
     /// `Interrupted`. In between it waits, and a call that is known to be futile is not made.
     ///
-    /// `patience`, which must not block either, is asked if there is to be a wait: past that
+    /// `timeout`, which must not block either, is asked if there is to be a wait: past that
     /// long, the result is `WouldBlock`.
     /// Every few calls begin with a [`checkpoint`], so that a busy descriptor starves no task.
     /// If the call is interrupted, `operation` has not succeeded.
@@ -80,89 +81,75 @@ impl<'fd> Watch<'fd> {
     pub fn perform<T>(
         self,
         interest: Interest,
-        patience: impl FnOnce() -> Option<Duration>,
+        timeout: impl FnOnce() -> Option<Duration>,
         operation: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
-        self.perform_and_learn(interest, patience, operation, |_| false)
+        self.perform_and_learn(interest, timeout, operation, |_| false)
     }
 
     /// `is_short` says whether a result calls for [`note_short_read`](Self::note_short_read).
-    ///
-    /// Only the two common cases are here: a call that works, and a wait that is known to be needed.
     #[inline(always)]
     pub(crate) fn perform_and_learn<T, E: Into<io::Error>>(
         self,
         interest: Interest,
-        patience: impl FnOnce() -> Option<Duration>,
+        timeout: impl FnOnce() -> Option<Duration>,
         mut operation: impl FnMut() -> Result<T, E>,
         is_short: impl FnOnce(&T) -> bool,
     ) -> io::Result<T> {
         // A write is rarely futile, so it is not worth the look.
-        let known = if interest == Interest::Read { self.find() } else { None };
-        let outcome = match known {
-            Some((_, entry)) if !entry.may_be_ready(interest) => {
-                let deadline = deadline_of(patience());
-                // `patience` is user code: in a `Coroutine`, it may have outlasted that reactor.
-                let Some((reactor, entry)) =
-                    self.find().filter(|(_, entry)| !entry.may_be_ready(interest))
-                else {
-                    return self.persist(interest, Errno::INTR.into(), deadline, operation);
-                };
-                match park(reactor, &[(entry, self, interest)], &[record()], deadline) {
-                    Ok(true) => operation().map_err(|error| (error, deadline)),
-                    failure => return last_try(entry, failure, operation),
+        let mut is_futile = interest == Interest::Read && !self.may_be_ready(interest);
+        if !is_futile {
+            spend_call()?;
+        }
+        let (mut timeout, mut deadline, mut failure) = (Some(timeout), Instant::MAX, None);
+        loop {
+            if !is_futile {
+                match operation().map_err(E::into) {
+                    Ok(value) => {
+                        is_short(&value).then(|| self.note_short_read());
+                        return Ok(value);
+                    }
+                    Err(error) => match error.kind() {
+                        ErrorKind::Interrupted => continue,
+                        ErrorKind::WouldBlock => failure.take().map_or(Ok(()), Err)?,
+                        _ => return Err(error),
+                    },
                 }
             }
-            _ => {
-                spend_call()?;
-                operation().map_err(|error| (error, deadline_of(patience())))
+            if let Some(timeout) = timeout.take().and_then(|ask| ask()) {
+                deadline = Instant::now() + timeout;
             }
-        };
-        let (value, known) = match outcome {
-            Ok(value) => (value, known),
-            Err((error, deadline)) => {
-                (self.persist(interest, error.into(), deadline, operation)?, self.find())
+            match self.wait(interest, deadline) {
+                Ok(true) => {}
+                outcome => failure = Some(self.allow_last_try(outcome.err(), is_futile)?),
             }
-        };
-        if let Some((_, entry)) = known.filter(|_| is_short(&value)) {
-            entry.note_short_read();
+            is_futile = false;
         }
-        Ok(value)
     }
 
-    /// Goes on from a call that has failed with `error`.
-    #[inline(never)]
-    fn persist<T, E: Into<io::Error>>(
-        self,
-        interest: Interest,
-        mut error: io::Error,
-        deadline: Instant,
-        mut operation: impl FnMut() -> Result<T, E>,
-    ) -> io::Result<T> {
-        loop {
-            match error.kind() {
-                ErrorKind::Interrupted => {}
-                ErrorKind::WouldBlock if self.wait(interest, deadline)? => {}
-                ErrorKind::WouldBlock => return Err(Errno::AGAIN.into()),
-                _ => return Err(error),
-            }
-            match operation() {
-                Ok(value) => return Ok(value),
-                Err(next) => error = next.into(),
-            }
+    /// Fails as a wait has, unless the call was thought futile: epoll may not have been asked since
+    /// the data came. Then this returns the error for if one more try finds nothing.
+    #[cold]
+    fn allow_last_try(self, error: Option<io::Error>, was_futile: bool) -> io::Result<io::Error> {
+        let is_closed = error.as_ref().is_some_and(|error| error.raw_os_error().is_some());
+        let error = error.unwrap_or(Errno::AGAIN.into());
+        if is_closed || !was_futile {
+            return Err(error);
         }
+        // The next call then spends the budget, so that a loop is interrupted in the end.
+        self.find().inspect(|entry| entry.hope());
+        Ok(error)
     }
 
     #[inline(always)]
-    fn find<'a>(self) -> Option<(&'a Reactor, &'a Entry)> {
-        let reactor = reactor::current()?;
-        Some((reactor, reactor.find(self.descriptor, self.key.0)?))
+    fn find<'a>(self) -> Option<&'a Entry> {
+        reactor::current()?.find(self.descriptor, self.key.0)
     }
 
     /// False if the descriptor was found not ready, and epoll has not reported it since.
     #[inline(always)]
     pub fn may_be_ready(self, interest: Interest) -> bool {
-        self.find().is_none_or(|(_, entry)| entry.may_be_ready(interest))
+        self.find().is_none_or(|entry| entry.may_be_ready(interest))
     }
 
     /// Says that a TCP read has just returned less than was asked for, so that the next
@@ -172,19 +159,18 @@ impl<'fd> Watch<'fd> {
     /// So can TCP, once its urgent data is read out of band.
     #[inline(always)]
     pub fn note_short_read(self) {
-        if let Some((_, entry)) = self.find() {
+        if let Some(entry) = self.find() {
             entry.note_short_read();
         }
     }
 
     /// [`wait_for_any`], for one descriptor and with no allocation.
-    #[inline]
+    #[inline(always)]
     pub fn wait(self, interest: Interest, deadline: Instant) -> io::Result<bool> {
         let Some(reactor) = reactor::current() else {
             return wait_without_epoll(&[(self, interest)], deadline);
         };
-        let entry = reactor.register(self.descriptor, self.key.0)?;
-        park(reactor, &[(entry, self, interest)], &[record()], deadline)
+        park(reactor, &[Awaited::new(reactor, &(self, interest))?], Wait::waiters::<2>, deadline)
     }
 
     /// Says that the descriptor is about to be closed or replaced. Every wait for its number on
@@ -208,95 +194,94 @@ impl AsFd for Watch<'_> {
 /// It waits for a change. So the caller must have found each of them not ready, by a system call
 /// or by [`Watch::may_be_ready`], with no blocking call since; and must look again afterwards.
 /// A descriptor that epoll refuses, such as a regular file, gives its error.
+///
+/// ```
+/// use cokern::io::{Interest, Watch, wait_for_any};
+/// use cokern::{Duration, Instant};
+/// use std::os::{fd::AsFd, unix::net::UnixStream};
+///
+/// let (near, far) = UnixStream::pair()?;
+/// let waits = [&near, &far].map(|end| (Watch::new(end.as_fd()), Interest::Read));
+/// let soon = || Instant::now() + Duration::from_millis(1);
+/// assert!(!cokern::run(|| wait_for_any(&waits, soon()))?);
+/// # std::io::Result::Ok(())
+/// ```
 pub fn wait_for_any<'fd>(waits: &[(Watch<'fd>, Interest)], deadline: Instant) -> io::Result<bool> {
     let Some(reactor) = reactor::current() else {
         return wait_without_epoll(waits, deadline);
     };
-    let register = |&(watch, interest): &(Watch<'fd>, Interest)| {
-        Ok((reactor.register(watch.descriptor, watch.key.0)?, watch, interest))
-    };
+    let awaited = |wait| Awaited::new(reactor, wait);
     match waits {
-        // A record must be in some line, so this is one that nothing wakes.
-        [] => park(
-            reactor,
-            &[(&Entry::new(), Watch::new(reactor.as_fd()), Interest::Read)],
-            &[record()],
-            deadline,
-        ),
+        [] if deadline <= Instant::now() => Ok(false),
+        [] => Ok(Timer::wait_until(deadline, WaitReason::Io).map(|()| false)?),
         [(watch, interest)] => watch.wait(*interest, deadline),
-        [first, second] => {
-            park(reactor, &[register(first)?, register(second)?], &[record(), record()], deadline)
+        [one, other] => {
+            park(reactor, &[awaited(one)?, awaited(other)?], Wait::waiters::<3>, deadline)
         }
         _ => {
-            let entries = waits.iter().map(register).collect::<io::Result<Vec<_>>>()?;
-            let records: Vec<Waiter> = waits.iter().map(|_| record()).collect();
-            park(reactor, &entries, &records, deadline)
+            let all = waits.iter().map(awaited).collect::<io::Result<Vec<_>>>()?;
+            park(
+                reactor,
+                &all,
+                |wait| Vec::from_iter((0..=all.len()).map(|_| wait.waiter())),
+                deadline,
+            )
         }
     }
 }
 
-#[inline(always)]
-fn deadline_of(patience: Option<Duration>) -> Instant {
-    patience.map_or(Instant::MAX, |patience| Instant::now() + patience)
+/// One descriptor of a wait.
+struct Awaited<'a> {
+    entry: &'a Entry,
+    descriptor: BorrowedFd<'a>,
+    interest: Interest,
+    counts: Counts,
 }
 
-#[inline(always)]
-fn record() -> Waiter {
-    Waiter::new(scheduler().current(), Some(WaitReason::Io))
+impl<'a> Awaited<'a> {
+    #[inline(always)]
+    fn new(reactor: &'a Reactor, &(watch, interest): &(Watch<'a>, Interest)) -> io::Result<Self> {
+        let entry = reactor.register(watch.descriptor, watch.key.0)?;
+        Ok(Self { entry, descriptor: watch.descriptor, interest, counts: Counts::default() })
+    }
 }
 
-/// `records` are new, one for each of `waits`, which is not empty.
+/// `make_waiters` makes one for each of `awaited`, which is not empty, and one for the deadline.
 #[inline(always)]
-fn park(
+fn park<Waiters: AsRef<[Waiter]>>(
     reactor: &Reactor,
-    waits: &[(&Entry, Watch<'_>, Interest)],
-    records: &[Waiter],
+    awaited: &[Awaited<'_>],
+    make_waiters: impl FnOnce(&Wait) -> Waiters,
     deadline: Instant,
 ) -> io::Result<bool> {
-    let scheduler = scheduler();
-    if deadline != Instant::MAX && deadline <= scheduler.now() {
+    let has_deadline = deadline != Instant::MAX;
+    if has_deadline && deadline <= Instant::now() {
         return Ok(false);
     }
-    let closings =
-        || waits.iter().fold(0, |sum: u32, (entry, ..)| sum.wrapping_add(entry.closings.get()));
-    let closings_before = closings();
-    let mut timer = None;
+    let wait = Wait::begin(WaitReason::Io)?;
+    let (waiters, timer) = (make_waiters(&wait), Timer::new(deadline));
+    let waiters = &waiters.as_ref()[..awaited.len() + usize::from(has_deadline)];
     reactor.count_wait(1);
-    // SAFETY: the records are new and stay borrowed, and `park` unlinks them.
+    // SAFETY: the waiters are new, each is linked, and their sources stay borrowed.
     let outcome = unsafe {
-        for ((entry, _, interest), record) in waits.iter().zip(records) {
-            entry.enlist(*interest, record);
+        for (it, waiter) in awaited.iter().zip(waiters) {
+            it.entry.enlist(it.interest, waiter, &it.counts);
         }
-        records[1..].iter().for_each(|record| records[0].add_sibling(record));
-        if deadline != Instant::MAX {
-            let timer = &*timer.insert(record());
-            timer.set_deadline(deadline);
-            records[0].add_sibling(timer);
-            scheduler.arm(timer);
-        }
-        scheduler.park(&records[0], scheduler.current())
+        waiters.get(awaited.len()).inspect(|waiter| timer.enlist(waiter));
+        wait.park(waiters)
     };
-    waits[0].0.fetch_successor();
     reactor.count_wait(-1);
-    for ((entry, watch, interest), record) in waits.iter().zip(records) {
-        if record.has_won() {
-            entry.pass_on(watch.descriptor, *interest);
-        }
+    let winner = outcome.map(|()| awaited.get(Waiter::winner(waiters)));
+    if let Ok(Some(it)) = winner {
+        it.entry.pass_on(it.descriptor, it.interest);
     }
-    let is_closed = closings() != closings_before;
-    if is_closed || outcome.is_err() {
-        return Err(failure_of(outcome.err().filter(|_| !is_closed)));
+    if awaited.iter().any(|it| it.entry.was_closed_since(&it.counts)) {
+        return Err(Errno::BADF.into());
     }
+    let is_ready = winner?.is_some();
     reactor.free_calls.set(CALLS_PER_WAKE);
     note_new_turn();
-    Ok(!timer.as_ref().is_some_and(Waiter::has_won))
-}
-
-/// The error of a wait that was interrupted, or else whose descriptor was closed.
-#[cold]
-#[inline(never)]
-fn failure_of(interruption: Option<Error>) -> io::Error {
-    interruption.map_or(Errno::BADF.into(), Error::into)
+    Ok(is_ready)
 }
 
 #[cold]
@@ -322,26 +307,6 @@ pub(super) fn poll_flags(interest: Interest) -> PollFlags {
     if interest == Interest::Read { PollFlags::IN } else { PollFlags::OUT }
 }
 
-/// After a wait has failed, tries the call that was thought futile: epoll may not have been asked
-/// since the data came.
-#[cold]
-fn last_try<T, E: Into<io::Error>>(
-    entry: &Entry,
-    wait: io::Result<bool>,
-    mut operation: impl FnMut() -> Result<T, E>,
-) -> io::Result<T> {
-    let failure = match wait {
-        Err(closed) if closed.raw_os_error().is_some() => return Err(closed),
-        wait => wait.err().unwrap_or(Errno::AGAIN.into()),
-    };
-    // The next call then spends the budget, so that a loop is interrupted in the end.
-    entry.hope();
-    operation().map_err(E::into).map_err(|error| match error.kind() {
-        ErrorKind::Interrupted | ErrorKind::WouldBlock => failure,
-        _ => error,
-    })
-}
-
 #[inline(always)]
 fn spend_call() -> Result<()> {
     match reactor::current().map(|reactor| &reactor.free_calls) {
@@ -357,7 +322,7 @@ fn spend_call() -> Result<()> {
 fn give_way() -> Result<()> {
     note_new_turn();
     match scheduler().try_task() {
-        Some(_) if !crate::env::is_unwinding() => checkpoint(),
+        Some(_) if !is_unwinding() => checkpoint(),
         _ => Ok(()),
     }
 }

@@ -1,7 +1,7 @@
 //! What every kind of socket does.
 
-use crate::env::report;
 use crate::io::{Interest, Key, Watch, wait_for_any};
+use crate::platform::hosted::report;
 use crate::time::Instant;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
@@ -22,10 +22,10 @@ const SEND: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
 
 /// How long calls wait. Clones share it, as std's share the kernel's settings.
 #[derive(Default)]
-struct Patience {
+struct Timeouts {
     never_waits: AtomicBool,
     /// By interest, in microseconds; zero is for ever.
-    timeouts: [AtomicU64; 2],
+    micros: [AtomicU64; 2],
 }
 
 /// One of std's sockets, and the means to wait for it.
@@ -33,7 +33,7 @@ pub struct Socket<T> {
     pub inner: T,
     key: Key,
     /// Empty until something is set.
-    patience: OnceLock<Arc<Patience>>,
+    timeouts: OnceLock<Arc<Timeouts>>,
     /// Other code has had the descriptor. It may have taken urgent data out of band, or added a
     /// layer such as TLS; a read can then stop short with data left, and epoll does not say so.
     is_exposed: AtomicBool,
@@ -42,7 +42,7 @@ pub struct Socket<T> {
 impl<T: AsFd> Socket<T> {
     /// Only a stream may be in blocking mode.
     pub fn new(inner: T) -> Self {
-        Self { inner, key: Key::new(), patience: OnceLock::new(), is_exposed: false.into() }
+        Self { inner, key: Key::new(), timeouts: OnceLock::new(), is_exposed: false.into() }
     }
 
     /// The socket, for code that may do anything with its descriptor.
@@ -75,7 +75,7 @@ impl<T: AsFd> Socket<T> {
 
     /// Gives the socket up, in blocking mode unless it was told otherwise or a clone needs that.
     pub fn release(self, is_stream: bool) -> T {
-        let has_clones = self.patience.get().is_some_and(|shared| Arc::strong_count(shared) > 1);
+        let has_clones = self.timeouts.get().is_some_and(|shared| Arc::strong_count(shared) > 1);
         let _ = ioctl_fionbio(&self.inner, self.never_waits() || has_clones && !is_stream);
         self.inner
     }
@@ -83,14 +83,14 @@ impl<T: AsFd> Socket<T> {
     pub fn share(&self, duplicate: T) -> Self {
         self.expose();
         Self {
-            patience: self.shared().clone().into(),
+            timeouts: self.shared().clone().into(),
             is_exposed: true.into(),
             ..Self::new(duplicate)
         }
     }
 
-    fn shared(&self) -> &Arc<Patience> {
-        self.patience.get_or_init(Arc::default)
+    fn shared(&self) -> &Arc<Timeouts> {
+        self.timeouts.get_or_init(Arc::default)
     }
 
     pub fn set_nonblocking(&self, never_waits: bool) {
@@ -99,16 +99,16 @@ impl<T: AsFd> Socket<T> {
 
     pub fn set_timeout(&self, interest: Interest, timeout: Option<Duration>) {
         let micros = timeout.map_or(0, |timeout| timeout.as_nanos().div_ceil(1000));
-        self.shared().timeouts[interest as usize].store(micros.try_into().unwrap_or(0), Relaxed);
+        self.shared().micros[interest as usize].store(micros.try_into().unwrap_or(0), Relaxed);
     }
 
     fn never_waits(&self) -> bool {
-        self.patience.get().is_some_and(|patience| patience.never_waits.load(Relaxed))
+        self.timeouts.get().is_some_and(|timeouts| timeouts.never_waits.load(Relaxed))
     }
 
     #[inline]
-    fn patience(&self, interest: Interest) -> Option<Duration> {
-        match self.patience.get()?.timeouts[interest as usize].load(Relaxed) {
+    fn timeout(&self, interest: Interest) -> Option<Duration> {
+        match self.timeouts.get()?.micros[interest as usize].load(Relaxed) {
             _ if self.never_waits() => Some(Duration::ZERO),
             0 => None,
             micros => Some(Duration::from_micros(micros)),
@@ -127,7 +127,7 @@ impl<T: AsFd> Socket<T> {
         mut operation: impl FnMut(&T) -> Result<R, E>,
     ) -> io::Result<R> {
         let operation = move || operation(&self.inner);
-        self.watch().perform_and_learn(interest, || self.patience(interest), operation, |_| false)
+        self.watch().perform_and_learn(interest, || self.timeout(interest), operation, |_| false)
     }
 
     /// For sending to a Unix socket that this one is not connected to: epoll does not say when
@@ -136,7 +136,7 @@ impl<T: AsFd> Socket<T> {
         &self,
         mut operation: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
-        let mut pause = Pause::new(self.patience(Interest::Write));
+        let mut pause = Pause::new(self.timeout(Interest::Write));
         loop {
             let no_wait = || Some(Duration::ZERO);
             match self.watch().perform(Interest::Write, no_wait, || operation(&self.inner)) {
@@ -155,36 +155,10 @@ impl<T: AsFd> Socket<T> {
         if buffer.is_empty() {
             return Ok(0);
         }
-        // Most sockets wait for ever, and for them all that concerns time falls away.
-        match self.patience.get() {
-            None => self.receive_within(|| None, buffer, flags, drains),
-            Some(_) => self.receive_impatiently(buffer, flags, drains),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn receive_impatiently(
-        &self,
-        buffer: &mut [u8],
-        flags: RecvFlags,
-        drains: bool,
-    ) -> io::Result<usize> {
-        self.receive_within(|| self.patience(Interest::Read), buffer, flags, drains)
-    }
-
-    #[inline(always)]
-    fn receive_within(
-        &self,
-        patience: impl FnOnce() -> Option<Duration>,
-        buffer: &mut [u8],
-        flags: RecvFlags,
-        drains: bool,
-    ) -> io::Result<usize> {
         let (wanted, watch) = (buffer.len(), self.watch());
         watch.perform_and_learn(
             Interest::Read,
-            patience,
+            || self.timeout(Interest::Read),
             move || {
                 net::recv(watch, &mut *buffer, flags | RecvFlags::DONTWAIT).map(|(count, _)| count)
             },
@@ -217,7 +191,7 @@ impl<T: AsFd> Socket<T> {
 
     /// Outlasts what a server must survive: connections that die in the queue, and a full table.
     pub fn accept<R>(&self, accept: impl Fn(&T) -> io::Result<R>) -> io::Result<R> {
-        let mut pause = Pause::new(self.patience(Interest::Read));
+        let mut pause = Pause::new(self.timeout(Interest::Read));
         loop {
             let error = match self.perform(Interest::Read, &accept) {
                 Err(error) => error,
@@ -260,8 +234,8 @@ struct Pause {
 }
 
 impl Pause {
-    fn new(patience: Option<Duration>) -> Self {
-        let deadline = patience.map_or(Instant::MAX, |patience| Instant::now() + patience);
+    fn new(timeout: Option<Duration>) -> Self {
+        let deadline = timeout.map_or(Instant::MAX, |timeout| Instant::now() + timeout);
         Self { next: SHORTEST_PAUSE, deadline }
     }
 

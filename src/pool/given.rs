@@ -6,28 +6,28 @@
 //! | header | slots ... | padding | guard | stack | guard | stack | ...
 //! ```
 
-use super::{PoolState, Slot, Source, StackPool, marks};
+use super::stack::stride;
+use super::{FreeList, PoolState, Slot, StackPool, marks};
 use crate::arch::GUARD;
 use crate::error::{Error, Result};
-use crate::stack::stride;
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 
 struct Header {
     pool: StackPool,
     state: PoolState,
-    source: GivenSource,
+    free_list: GivenSlots,
 }
 
-struct GivenSource {
+struct GivenSlots {
     slots: *mut Slot,
     free: Cell<Option<&'static Slot>>,
 }
 
-// SAFETY: a source is called only under its pool's lock.
-unsafe impl Sync for GivenSource {}
+// SAFETY: a free list is called only under its pool's lock.
+unsafe impl Sync for GivenSlots {}
 
-impl Source for GivenSource {
+impl FreeList for GivenSlots {
     unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot {
         // SAFETY: there is room for the pool's count of slots, for ever.
         unsafe {
@@ -48,7 +48,7 @@ impl Source for GivenSource {
     }
 
     unsafe fn give(&self, slot: &'static Slot) {
-        // SAFETY: the token is the source's to use.
+        // SAFETY: the token is the free list's to use.
         unsafe { slot.token::<Option<&Slot>>().write(self.free.replace(Some(slot))) };
     }
 }
@@ -67,6 +67,14 @@ impl StackPool {
 
     /// Makes a pool of as many stacks of `size` bytes as fit in `memory`, which it keeps for ever.
     /// Fails with `NoMemory` if not one does.
+    ///
+    /// ```
+    /// use cokern::StackPool;
+    ///
+    /// let memory = Box::leak(Box::new_uninit_slice(StackPool::memory_needed(2, 256 * 1024)));
+    /// assert_eq!(StackPool::from_memory("workers", memory, 256 * 1024)?.count(), 2);
+    /// # Ok::<_, cokern::Error>(())
+    /// ```
     pub fn from_memory(
         name: &'static str,
         memory: &'static mut [MaybeUninit<u8>],
@@ -74,12 +82,12 @@ impl StackPool {
     ) -> Result<&'static Self> {
         let pool = Self::from_zeros(name, memory, size)?;
         // SAFETY: these are the pool's stacks, and none has been taken.
-        unsafe { marks::clear(pool.memory..pool.memory.add(pool.count * stride(size))) };
+        unsafe { marks::clear(pool.memory()) };
         Ok(pool)
     }
 
     /// High-water marks are right only if the memory is all zero.
-    pub(super) fn from_zeros(
+    pub(crate) fn from_zeros(
         name: &'static str,
         memory: &'static mut [MaybeUninit<u8>],
         size: usize,
@@ -97,9 +105,9 @@ impl StackPool {
             let slots = align(header.add(1).cast(), align_of::<Slot>()).cast::<Slot>();
             let stacks = align(slots.add(count).cast(), GUARD);
             let free = Cell::new(None);
-            (&raw mut (*header).source).write(GivenSource { slots, free });
+            (&raw mut (*header).free_list).write(GivenSlots { slots, free });
             (&raw mut (*header).state).write(PoolState::new());
-            let pool = Self::new(name, count, size, stacks, &(*header).state, &(*header).source);
+            let pool = Self::new(name, count, size, stacks, &(*header).state, &(*header).free_list);
             (&raw mut (*header).pool).write(pool);
             Ok(&(*header).pool)
         }

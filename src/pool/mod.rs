@@ -5,31 +5,23 @@
 //! in a few pages, and an overflow cannot reach a control block.
 
 mod given;
-#[cfg_attr(feature = "std", path = "hosted.rs")]
-#[cfg_attr(not(feature = "std"), path = "bare.rs")]
-pub(crate) mod host;
+mod host;
 mod marks;
 pub(crate) mod overflow;
 mod slot;
+mod stack;
 mod statics;
-#[cfg(feature = "std")]
-mod trim;
-#[cfg_attr(feature = "std", path = "watch/hosted.rs")]
-#[cfg_attr(not(feature = "std"), path = "watch/bare.rs")]
-pub(crate) mod watch;
 
-pub(crate) use slot::Phase;
-pub use slot::Slot;
-use slot::Usage;
-pub use statics::{StaticMemory, StaticSource};
+pub use host::StackHost;
+pub use slot::{FREE, Phase, Slot};
+pub use stack::{Stack, pool_bytes};
+pub use statics::{StaticMemory, StaticSlots};
 
-use crate::env::{self, Lock};
 use crate::error::{Error, Result};
 use crate::interruption::yield_now;
-use crate::remote::wait_for_latch;
-use crate::sched::outside::Latch;
-use crate::sched::{WaitReason, scheduler};
-use crate::stack::Stack;
+use crate::kernel::platform::{Lock, Native, NativeLock};
+use crate::kernel::{Latch, WaitReason, scheduler};
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use portable_atomic::{AtomicPtr, AtomicUsize};
@@ -39,13 +31,24 @@ use portable_atomic::{AtomicPtr, AtomicUsize};
 /// Declare one with [`stack_pool!`](crate::stack_pool), or make one with
 /// [`from_memory`](Self::from_memory). A stack is taken from a spawn until the task has ended and
 /// its handle has been joined or dropped.
+///
+/// ```
+/// cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
+///
+/// cokern::run(|| {
+///     let task = cokern::spawn(&STACKS, || ()).unwrap();
+///     assert_eq!(STACKS.try_reserve().err(), Some(cokern::Error::NoStack));
+///     task.join().unwrap();
+///     assert_eq!(STACKS.available(), 1);
+/// });
+/// ```
 pub struct StackPool {
     name: &'static str,
     count: usize,
     size: usize,
     memory: *mut u8,
     state: &'static PoolState,
-    source: &'static dyn Source,
+    free_list: &'static dyn FreeList,
 }
 
 // SAFETY: the memory is reached only through slots, each of which has one owner at a time.
@@ -53,7 +56,7 @@ unsafe impl Sync for StackPool {}
 
 /// Where a pool's slots are, and which are free. It is called under the pool's lock.
 #[doc(hidden)]
-pub trait Source: Sync {
+pub trait FreeList: Sync {
     /// Makes slot number `index` in its place, and takes it.
     ///
     /// # Safety
@@ -68,19 +71,17 @@ pub trait Source: Sync {
 
     /// # Safety
     ///
-    /// The slot was taken from this source, and is no longer in use.
+    /// The slot was taken from this free list, and is no longer in use.
     unsafe fn give(&self, slot: &'static Slot);
 }
 
 /// The part of a pool that changes. It starts as zero.
 #[doc(hidden)]
 pub struct PoolState {
-    /// Held while a slot is taken, given back or trimmed.
-    lock: host::PoolLock,
+    host: <Native as StackHost>::PoolState,
     /// How many tasks are in `reserve`, and what wakes one of them.
     waiting: AtomicUsize,
     freed: Latch,
-    trimming: host::Trimming,
     /// How many slots have been made, and where the first is.
     made: AtomicUsize,
     first_slot: AtomicPtr<Slot>,
@@ -95,10 +96,9 @@ impl PoolState {
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self {
-            lock: host::PoolLock::new(),
+            host: Native::POOL_STATE,
             waiting: AtomicUsize::new(0),
             freed: Latch::new(),
-            trimming: host::Trimming::new(),
             made: AtomicUsize::new(0),
             first_slot: AtomicPtr::new(ptr::null_mut()),
             older_pool: AtomicPtr::new(ptr::null_mut()),
@@ -110,7 +110,7 @@ impl PoolState {
 impl StackPool {
     /// # Safety
     ///
-    /// `memory` is aligned to a guard and holds `count` stacks of `size` bytes; `source` has room
+    /// `memory` is aligned to a guard and holds `count` stacks of `size` bytes; `free_list` has room
     /// for as many slots; and they and `state` serve only this pool.
     #[doc(hidden)]
     pub const unsafe fn new(
@@ -119,9 +119,9 @@ impl StackPool {
         size: usize,
         memory: *mut u8,
         state: &'static PoolState,
-        source: &'static dyn Source,
+        free_list: &'static dyn FreeList,
     ) -> Self {
-        Self { name, count, size, memory, state, source }
+        Self { name, count, size, memory, state, free_list }
     }
 
     /// The name that reports give it.
@@ -141,13 +141,25 @@ impl StackPool {
 
     /// How many stacks are free. It looks at each one that has ever been used.
     pub fn available(&'static self) -> usize {
-        self.count - host::stand_in(self).slots().filter(|slot| slot.is_taken()).count()
+        self.count - Native::stand_in(self).slots().filter(|slot| slot.is_taken()).count()
+    }
+
+    #[allow(dead_code, reason = "not every platform keeps state")]
+    #[inline(always)]
+    pub(crate) fn host(&self) -> &<Native as StackHost>::PoolState {
+        &self.state.host
+    }
+
+    /// Its stacks and their guards.
+    pub(crate) fn memory(&self) -> Range<*mut u8> {
+        self.memory..self.memory.wrapping_add(self.count * stack::stride(self.size))
     }
 
     /// The slots that have been made, newest first. Any context may walk them.
-    pub(crate) fn slots(&self) -> impl Iterator<Item = &'static Slot> {
+    pub(crate) fn slots(&self) -> impl ExactSizeIterator<Item = &'static Slot> {
         let made = self.state.made.load(Acquire);
-        let (first, spacing) = (self.state.first_slot.load(Relaxed).addr(), self.source.spacing());
+        let (first, spacing) =
+            (self.state.first_slot.load(Relaxed).addr(), self.free_list.spacing());
         // SAFETY: slots are never freed, and are complete and exposed before they are counted.
         let slot = move |index| unsafe { &*ptr::with_exposed_provenance(first + index * spacing) };
         (0..made).rev().map(slot)
@@ -162,17 +174,17 @@ impl StackPool {
 
     #[inline]
     pub(crate) fn take(&'static self) -> Result<&'static Slot> {
-        host::stand_in(self).take_own()
+        Native::stand_in(self).take_own()
     }
 
     #[inline]
     fn take_own(&'static self) -> Result<&'static Slot> {
-        let slot = self.state.lock.with(|cached| -> Result<_> {
-            let slot = match cached.take().or_else(|| self.source.take()) {
+        let slot = Native::lock(self, |cached| -> Result<_> {
+            let slot = match cached.take().or_else(|| self.free_list.take()) {
                 Some(slot) => slot,
                 None => self.make_slot()?,
             };
-            slot.set_usage(Usage::Taken);
+            slot.usage.store(0, Relaxed);
             Ok(slot)
         })?;
         // SAFETY: the slot is ours, and its stack is not in use yet.
@@ -189,21 +201,21 @@ impl StackPool {
             return Err(Error::NoStack);
         }
         let stack = Stack::in_pool(self.memory, self.size, index);
-        host::before_new_stack(self, index);
         // SAFETY: this stack has not been used, nor has its index.
         let slot = unsafe {
-            env::install_guard(stack.guard())?;
-            watch::new_stack(stack);
-            self.source.create(self, index)
+            Native::add_stack(self, index, stack)?;
+            self.free_list.create(self, index)
         };
         let address = slot.expose();
         if index == 0 {
             state.first_slot.store(address, Relaxed);
-            static CHAIN: Lock<()> = Lock::new(());
-            CHAIN.with(|()| {
+            static CHAIN: NativeLock = Lock::NEW;
+            let link = || {
                 state.older_pool.store(NEWEST_POOL.load(Relaxed), Relaxed);
                 NEWEST_POOL.store(ptr::from_ref(self).cast_mut(), Release);
-            });
+            };
+            // SAFETY: the pool's lock is held, which is the same where locks nest for free.
+            unsafe { CHAIN.with_nested(link) };
         }
         state.made.store(index + 1, Release);
         Ok(slot)
@@ -213,7 +225,7 @@ impl StackPool {
     #[inline]
     pub(crate) fn wait_for_slot(&'static self) -> Result<&'static Slot> {
         /// Several slots may have come with one wake, so a waiter passes it on as it leaves. It
-        /// does so by giving a slot: one who is woken for nothing would lose its place in line.
+        /// does so by giving a slot: one who is woken for nothing would lose its place in the queue.
         struct Waiting(&'static StackPool);
         impl Drop for Waiting {
             fn drop(&mut self) {
@@ -226,7 +238,7 @@ impl StackPool {
             }
         }
 
-        let pool = host::stand_in(self);
+        let pool = Native::stand_in(self);
         if pool.state.waiting.load(Relaxed) != 0 && scheduler().try_task().is_some() {
             // A free slot is for the waiter that it woke.
             yield_now();
@@ -239,24 +251,25 @@ impl StackPool {
                     pool.state.waiting.fetch_add(1, SeqCst);
                     waiting = Some(Waiting(pool));
                 }
-                Err(Error::NoStack) => wait_for_latch(&pool.state.freed, WaitReason::Stack)?,
+                Err(Error::NoStack) => pool.state.freed.take(WaitReason::Stack)?,
                 outcome => return outcome,
             }
         }
     }
 
-    /// Takes back a slot that nothing uses any more.
+    /// # Safety
+    /// The slot was taken from this pool, and nothing uses it any more.
     #[inline]
     unsafe fn give(&self, slot: &'static Slot) {
-        self.state.lock.with(|cached| {
-            slot.set_usage(Usage::Free);
-            let displaced = if host::CACHES { cached.replace(slot) } else { Some(slot) };
-            // SAFETY: it was taken from the source, and is not in use.
-            displaced.inspect(|displaced| unsafe { self.source.give(displaced) });
+        Native::lock(self, |cached| {
+            slot.usage.store(FREE, Relaxed);
+            let displaced = if Native::CACHES { cached.replace(slot) } else { Some(slot) };
+            // SAFETY: it was taken from the free list, and is not in use.
+            displaced.inspect(|displaced| unsafe { self.free_list.give(displaced) });
         });
         if self.state.waiting.load(SeqCst) != 0 {
             self.state.freed.raise();
         }
-        host::after_give(self);
+        Native::note_given(self);
     }
 }

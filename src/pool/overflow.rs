@@ -1,7 +1,7 @@
 //! Naming the stack that overflowed.
 
 use super::{Phase, StackPool};
-use crate::sched::{TaskId, scheduler};
+use crate::kernel::{TaskId, scheduler};
 use core::fmt::{self, Write};
 
 /// A stack overflow: whose it was, and which size to raise.
@@ -30,10 +30,10 @@ pub unsafe fn overflow_at(address: usize) -> Option<Overflow> {
         (stack.guard().addr()..stack.limit.addr()).contains(&address)
     })?;
     // In mid-switch the next task is current already, so the stack's own task comes first.
-    let is_task = slot.task.home.is(scheduler()) || slot.phase.get() != Phase::Running;
+    let is_task = slot.task.is_on(scheduler()) || slot.phase.get() != Phase::Running;
     let task = if is_task { Some(&slot.task) } else { scheduler().current() };
     Some(Overflow {
-        task: task.map(|task| (task.id.get(), task.name.get())),
+        task: task.map(|task| (task.id(), task.name())),
         pool: slot.pool.name,
         size: slot.pool.size,
     })

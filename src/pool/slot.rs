@@ -1,8 +1,8 @@
 //! All that goes with one stack.
 
 use super::StackPool;
-use crate::sched::{Task, WaitQueue};
-use crate::stack::{self, Stack};
+use super::stack::{self, Stack};
+use crate::kernel::{Home, Task, WaitQueue};
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 use core::ptr;
@@ -19,21 +19,12 @@ pub enum Phase {
     Panicked,
 }
 
-/// Whether a slot is taken. It changes under the pool's lock.
-#[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "std"), allow(dead_code))]
-pub enum Usage {
-    Taken,
-    Free,
-    /// It has been free since the last look for idle stacks.
-    Idle,
-    /// Its pages have gone back to the OS.
-    Trimmed,
-}
+/// The `usage` of a slot that has just been given back.
+pub const FREE: u8 = 1;
 
 heapless::object_pool!(AnyPool: ());
 
-/// Room for what the source keeps with a slot: a heapless `Object`, or a link.
+/// Room for what the free list keeps with a slot: a heapless `Object`, or a link.
 type Token = MaybeUninit<heapless::pool::object::Object<AnyPool>>;
 
 /// All that goes with one stack. Whoever has taken it has sole use of its `Cell`s.
@@ -42,7 +33,9 @@ pub struct Slot {
     pub(crate) task: Task,
     pub(crate) joiners: WaitQueue,
     pub(crate) phase: Cell<Phase>,
-    usage: AtomicU8,
+    /// Zero while it is taken, or else `FREE`, from which a platform may count up as it ages.
+    /// It changes under the pool's lock.
+    pub(crate) usage: AtomicU8,
     pub(crate) pool: &'static StackPool,
     top: *mut u8,
     token: UnsafeCell<Token>,
@@ -59,7 +52,7 @@ impl Slot {
             task: Task::new(),
             joiners: WaitQueue::new(),
             phase: Cell::new(Phase::Running),
-            usage: AtomicU8::new(Usage::Free as u8),
+            usage: AtomicU8::new(FREE),
             pool,
             top: Stack::in_pool(pool.memory, pool.size, index).top,
             token: UnsafeCell::new(MaybeUninit::uninit()),
@@ -71,7 +64,8 @@ impl Slot {
         ptr::with_exposed_provenance_mut(ptr::from_ref(self).expose_provenance())
     }
 
-    /// The slot of a task that is not the first, which has none.
+    /// # Safety
+    /// `task` is not a first task, which has no slot.
     #[inline(always)]
     pub(crate) unsafe fn of(task: &Task) -> &'static Self {
         // SAFETY: the task is the first field of a slot, and slots are never freed.
@@ -84,16 +78,7 @@ impl Slot {
     }
 
     pub(crate) fn is_taken(&self) -> bool {
-        self.is(Usage::Taken)
-    }
-
-    pub(super) fn is(&self, usage: Usage) -> bool {
-        self.usage.load(Relaxed) == usage as u8
-    }
-
-    #[inline(always)]
-    pub(super) fn set_usage(&self, usage: Usage) {
-        self.usage.store(usage as u8, Relaxed);
+        self.usage.load(Relaxed) == 0
     }
 
     #[inline(always)]
@@ -102,10 +87,21 @@ impl Slot {
         self.token.get().cast()
     }
 
-    /// Gives the slot back. Nothing may use it, or run on its stack, any more.
+    /// Gives the slot back.
+    ///
+    /// # Safety
+    /// The caller has taken it, and nothing uses it or its stack any more.
     #[inline]
     pub(crate) unsafe fn release(&'static self) {
         // SAFETY: as the caller promises.
         unsafe { self.pool.give(self) };
+    }
+}
+
+impl Home for Slot {
+    #[inline]
+    unsafe fn release(task: &'static Task) {
+        // SAFETY: as the caller promises.
+        unsafe { Self::of(task).release() };
     }
 }

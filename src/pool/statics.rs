@@ -1,6 +1,6 @@
 //! Pools in `.bss`, on heapless's `ObjectPool`.
 
-use super::{Slot, Source, StackPool};
+use super::{FreeList, Slot, StackPool};
 use crate::arch::GUARD;
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
@@ -39,8 +39,8 @@ macro_rules! stack_pool {
                 $crate::__private::object_pool!(CokernSlots: $crate::__private::Slot);
                 static COKERN_STATE: $crate::__private::PoolState = $crate::__private::PoolState::new();
                 static COKERN_STACKS: $crate::__private::StaticMemory<COKERN_BYTES> = $crate::__private::StaticMemory::new();
-                static COKERN_SOURCE: $crate::__private::StaticSource<CokernSlots, COKERN_COUNT> =
-                    $crate::__private::StaticSource::new();
+                static COKERN_SLOTS: $crate::__private::StaticSlots<CokernSlots, COKERN_COUNT> =
+                    $crate::__private::StaticSlots::new();
                 // SAFETY: the memory has that size, and nothing else can name these statics.
                 unsafe {
                     $crate::StackPool::new(
@@ -49,7 +49,7 @@ macro_rules! stack_pool {
                         COKERN_SIZE,
                         COKERN_STACKS.start(),
                         &COKERN_STATE,
-                        &COKERN_SOURCE,
+                        &COKERN_SLOTS,
                     )
                 }
             }
@@ -100,22 +100,22 @@ alignments!(A8 = 8, A16 = 16, A32 = 32, A64 = 64, A128 = 128, A256 = 256, A4K = 
 
 /// A pool's slots. The free ones are in the heapless pool `P`; a taken one holds its own `Object`.
 #[doc(hidden)]
-pub struct StaticSource<P, const COUNT: usize> {
+pub struct StaticSlots<P, const COUNT: usize> {
     blocks: [StaticCell<ObjectBlock<Slot>>; COUNT],
     pool: PhantomData<fn() -> P>,
 }
 
 #[doc(hidden)]
-impl<P, const COUNT: usize> StaticSource<P, COUNT> {
+impl<P, const COUNT: usize> StaticSlots<P, COUNT> {
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self { blocks: [const { StaticCell::new() }; COUNT], pool: PhantomData }
     }
 }
 
-impl<P: ObjectPool<Data = Slot>, const COUNT: usize> Source for StaticSource<P, COUNT> {
+impl<P: ObjectPool<Data = Slot>, const COUNT: usize> FreeList for StaticSlots<P, COUNT> {
     unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot {
-        // SAFETY: the source is a static, and the index is in range and new. Under the pool's
+        // SAFETY: this is a static, and the index is in range and new. Under the pool's
         // lock, nobody else can take the block that is added.
         unsafe {
             let cell = &*ptr::from_ref(self.blocks.get_unchecked(index));

@@ -1,16 +1,11 @@
 //! A queue between interrupts, threads and tasks.
-//!
-//! An end of the ring raises a latch when it moves, if a task waits for that. A raise wakes one task.
-//! Raises may merge, so a task that ends its wait raises again if it leaves something for the next.
-//! So one call never wakes more than one task, and while nobody waits, nothing is raised.
 
-use super::ring::Ring;
-use super::signal::{Raised, wait_for_latch};
+use super::ring::{Ring, Turn};
 use crate::error::{Error, Result, SendError};
 use crate::interruption::{note_new_turn, take_turns};
-use crate::sched::outside::Latch;
-use crate::sched::{WaitReason, Waiter};
-use crate::select::{Event, Record, Source};
+use crate::kernel::platform::{Native, Platform};
+use crate::kernel::{Request, WaitReason, Waiter, scheduler};
+use crate::select::{Event, Source};
 use core::cell::Cell;
 
 /// A queue of up to `N` values, `N` being at least 1, for any number of senders and receivers in
@@ -24,36 +19,25 @@ use core::cell::Cell;
 /// std::thread::spawn(|| BYTES.try_send(b'!'));
 /// assert_eq!(cokern::run(|| BYTES.recv()), Ok(b'!'));
 /// ```
-pub struct Channel<T, const N: usize> {
-    ring: Ring<T, N>,
-    readable: Latch,
-    writable: Latch,
-}
+pub struct Channel<T, const N: usize>(Ring<T, N>);
 
 impl<T, const N: usize> Channel<T, N> {
     /// An empty, open channel.
     pub const fn new() -> Self {
-        Self { ring: Ring::new(), readable: Latch::new(), writable: Latch::new() }
+        Self(Ring::new())
     }
 
     /// Sends if there is room. Fails with `WouldBlock` or `Closed`, and hands the value back.
     #[inline]
     pub fn try_send(&self, value: T) -> Result<(), SendError<T>> {
-        if self.ring.push(value)? {
-            self.readable.raise();
-        }
-        Ok(())
+        self.0.push(value)
     }
 
     /// Receives if there is a value. Fails with `WouldBlock`, or with `Closed` once the channel is
     /// closed and empty.
     #[inline]
     pub fn try_recv(&self) -> Result<T> {
-        let (value, is_news) = self.ring.pop()?;
-        if is_news {
-            self.writable.raise();
-        }
-        Ok(value)
+        self.0.pop()
     }
 
     /// Sends, waiting for room. If that is interrupted or the channel is closed, the value is
@@ -61,31 +45,28 @@ impl<T, const N: usize> Channel<T, N> {
     #[inline]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let mut value = Some(value);
-        let send = self.sender(&mut value);
-        let count = |change| self.count_sender(change);
-        let outcome = take_turns(|| self.send_backlog())
-            .and_then(|()| persist(&self.writable, WaitReason::Send, send, count));
+        let outcome =
+            persist::<_, N>(Turn::<true>(&self.0.ends), WaitReason::Send, self.sender(&mut value));
         SendError::if_left(value, outcome)
     }
 
     /// Receives, waiting for a value. If that is interrupted, none was taken.
     #[inline]
     pub fn recv(&self) -> Result<T> {
-        let count = |change| self.count_receiver(change);
-        take_turns(|| self.receive_backlog())?;
-        persist(&self.readable, WaitReason::Receive, || self.try_recv(), count)
+        persist::<_, N>(Turn::<false>(&self.0.ends), WaitReason::Receive, || self.try_recv())
     }
 
     /// Sending `value`, as an event for [`select!`](crate::select!). It is taken only if it is
     /// sent. With `None`, the event is ready and does nothing.
     #[inline]
     pub fn on_send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<()>> + 'a {
-        Transfer::new(
-            &self.writable,
-            || self.send_backlog(),
-            self.sender(value),
-            |change| self.count_sender(change),
-        )
+        Transfer::<_, _, _, N>::new(Turn::<true>(&self.0.ends), self.sender(value))
+    }
+
+    /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
+    #[inline]
+    pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
+        Transfer::<_, _, _, N>::new(Turn::<false>(&self.0.ends), || self.try_recv())
     }
 
     /// What tries to send `value`, and leaves it there if it fails.
@@ -101,54 +82,19 @@ impl<T, const N: usize> Channel<T, N> {
         }
     }
 
-    /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
-    #[inline]
-    pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
-        Transfer::new(
-            &self.readable,
-            || self.receive_backlog(),
-            || self.try_recv(),
-            |change| self.count_receiver(change),
-        )
-    }
-
-    fn send_backlog(&self) -> usize {
-        if self.len() < N || self.is_closed() { N } else { 0 }
-    }
-
-    fn receive_backlog(&self) -> usize {
-        if !self.is_empty() || self.is_closed() { N } else { 0 }
-    }
-
-    #[inline(always)]
-    fn count_sender(&self, change: isize) {
-        if self.ring.count_sender(change) {
-            self.writable.raise();
-        }
-    }
-
-    #[inline(always)]
-    fn count_receiver(&self, change: isize) {
-        if self.ring.count_receiver(change) {
-            self.readable.raise();
-        }
-    }
-
     /// Fails every send from now on. Receivers still get the values that were sent.
     pub fn close(&self) {
-        self.ring.close();
-        self.readable.raise();
-        self.writable.raise();
+        self.0.ends.close();
     }
 
     /// Whether [`close`](Self::close) has been called.
     pub fn is_closed(&self) -> bool {
-        self.ring.is_closed()
+        self.0.ends.is_closed()
     }
 
     /// How many values are queued.
     pub fn len(&self) -> usize {
-        self.ring.len()
+        self.0.len()
     }
 
     /// Whether no value is queued.
@@ -163,32 +109,38 @@ impl<T, const N: usize> Default for Channel<T, N> {
     }
 }
 
+/// `Source::backlog`, for a channel of `N` values. Granting a `Turn` changes nothing.
+#[inline]
+fn backlog<const N: usize>(turn: &impl Request) -> usize {
+    if turn.queue().lock(|_| turn.try_grant()) { N } else { 0 }
+}
+
+fn is_blocked<R>(outcome: &Result<R>) -> bool {
+    matches!(outcome, Err(Error::WouldBlock))
+}
+
 /// Waits for a [`Transfer`] alone. As a plain loop, it keeps the value in registers.
 #[inline(always)]
-fn persist<R>(
-    latch: &Latch,
+fn persist<R, const N: usize>(
+    turn: impl Request,
     reason: WaitReason,
     transfer: impl Fn() -> Result<R>,
-    count: impl Fn(isize),
 ) -> Result<R> {
-    let is_blocked = |outcome: &Result<R>| matches!(outcome, Err(Error::WouldBlock));
+    take_turns(|| backlog::<N>(&turn))?;
     let mut outcome = transfer();
-    #[cfg(feature = "std")]
     if is_blocked(&outcome) {
         let mut latest = Err(Error::WouldBlock);
-        crate::sched::scheduler().retry_while_idle(&mut || {
+        Native::spin_if_idle(scheduler(), || {
             latest = transfer();
             !is_blocked(&latest)
         });
         outcome = latest;
     }
     while is_blocked(&outcome) {
-        // A panic here leaves the count too high, which only costs raises.
-        count(1);
-        let woken = wait_for_latch(latch, reason);
+        let woken = turn.wait(reason);
         note_new_turn();
+        // Even if that was interrupted: a value may have come, and its wake not been delivered.
         outcome = transfer();
-        count(-1);
         if is_blocked(&outcome) {
             woken?;
         }
@@ -196,65 +148,47 @@ fn persist<R>(
     outcome
 }
 
-/// The event of `transfer` not failing with `WouldBlock`. `count` counts the waiter in and out.
-struct Transfer<'a, R, B, F, M> {
-    raised: Raised<'a>,
-    backlog: B,
+/// The event of `transfer` not failing with `WouldBlock`.
+struct Transfer<Q, F, R, const N: usize> {
+    turn: Q,
     transfer: F,
-    count: M,
     result: Cell<Result<R>>,
 }
 
-impl<'a, R, B: Fn() -> usize, F: Fn() -> Result<R>, M: Fn(isize)> Transfer<'a, R, B, F, M> {
-    #[inline(always)]
-    fn new(latch: &'a Latch, backlog: B, transfer: F, count: M) -> Self {
-        Self {
-            raised: Raised::new(latch),
-            backlog,
-            transfer,
-            count,
-            result: Cell::new(Err(Error::WouldBlock)),
-        }
+impl<Q, F, R, const N: usize> Transfer<Q, F, R, N> {
+    #[inline]
+    fn new(turn: Q, transfer: F) -> Self {
+        Self { turn, transfer, result: Cell::new(Err(Error::WouldBlock)) }
     }
 }
 
-// SAFETY: the record is that of `raised`, and the closures only move values.
-unsafe impl<R, B: Fn() -> usize, F: Fn() -> Result<R>, M: Fn(isize)> Source
-    for Transfer<'_, R, B, F, M>
-{
-    fn record(&self) -> &Record {
-        self.raised.record()
-    }
-
+// SAFETY: links the waiter into the ring's queue.
+unsafe impl<Q: Request, F: Fn() -> Result<R>, R, const N: usize> Source for Transfer<Q, F, R, N> {
     const IS_OUTSIDE: bool = true;
 
     fn backlog(&self) -> usize {
-        (self.backlog)()
+        backlog::<N>(&self.turn)
     }
 
     #[inline]
     fn attempt(&self) -> bool {
         let result = (self.transfer)();
-        let is_done = !matches!(result, Err(Error::WouldBlock));
+        let is_done = !is_blocked(&result);
         self.result.set(result);
         is_done
     }
 
     unsafe fn enlist(&self, waiter: &Waiter) {
-        (self.count)(1);
         // SAFETY: as the caller promises.
-        unsafe { self.raised.enlist(waiter) };
+        unsafe { self.turn.enlist(waiter) };
     }
 
     unsafe fn settle(&self, has_won: bool) -> bool {
-        // SAFETY: as the caller promises.
-        let is_done = unsafe { self.raised.settle(has_won) } && self.attempt();
-        (self.count)(-1);
-        is_done
+        has_won && self.attempt()
     }
 }
 
-impl<R, B: Fn() -> usize, F: Fn() -> Result<R>, M: Fn(isize)> Event for Transfer<'_, R, B, F, M> {
+impl<Q: Request, F: Fn() -> Result<R>, R, const N: usize> Event for Transfer<Q, F, R, N> {
     type Output = Result<R>;
 
     #[inline]

@@ -16,4 +16,3 @@ mod signal;
 
 pub use channel::Channel;
 pub use signal::Signal;
-pub(crate) use signal::wait_for_latch;

@@ -2,16 +2,18 @@
 //!
 //! Each end publishes its position, and reads the other's only when it has used up what it last
 //! saw. So two threads meet once for a run of values, not once for each. A position moves only
-//! after its value has, so no call depends on another that is half done. Without `std` both locks
-//! are the critical section.
+//! after its value has, so no call depends on another that is half done.
+//!
+//! A task that finds the ring empty waits under the lock of the back, where the next value will
+//! arrive; and one that finds it full, under that of the front. Each move wakes one.
 
-use crate::env::Lock;
+use crate::atomic::{AtomicBool, AtomicUsize};
 use crate::error::{Error, Result, SendError};
+use crate::kernel::{RemoteQueue, Request};
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 use core::panic::{RefUnwindSafe, UnwindSafe};
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// Whether the two ends can be in use at once. If not, their one lock orders everything.
 const PARALLEL: bool = cfg!(feature = "std");
@@ -20,7 +22,6 @@ const PUBLISH: Ordering = if PARALLEL { Release } else { Relaxed };
 const OBSERVE: Ordering = if PARALLEL { Acquire } else { Relaxed };
 
 const LINE: usize = 64;
-const GAP: usize = if PARALLEL { LINE } else { 0 };
 const LINES_AHEAD: usize = 8;
 
 /// A position is twice a slot's index, plus this on every other lap.
@@ -30,42 +31,24 @@ const LAP: usize = 1;
 struct End {
     /// Written under the lock, where a relaxed load is therefore exact.
     position: AtomicUsize,
-    state: Lock<EndState>,
-    /// Keeps what follows off this end's cache line. Alignment would make it slow to allocate.
-    gap: [u8; GAP],
-}
-
-struct EndState {
-    /// How far this end is known to be free to go.
+    /// The lock, and the tasks that wait for this end to move.
+    queue: RemoteQueue,
+    /// How far this end is known to be free to go. It is used under the lock.
     limit: [Cell<usize>; PARALLEL as usize],
-    /// How many tasks wait for this end to move, or have been woken and have not run yet.
-    waiters: Cell<usize>,
-    /// Whether its next move is news.
-    is_awaited: Cell<bool>,
+    /// Keeps what follows off this end's cache line. Alignment would make it slow to allocate.
+    gap: [u8; LINE * PARALLEL as usize],
 }
 
 impl End {
     const fn new() -> Self {
-        let state = EndState {
+        Self {
+            position: AtomicUsize::new(0),
+            queue: RemoteQueue::new(),
             limit: [const { Cell::new(0) }; PARALLEL as usize],
-            waiters: Cell::new(0),
-            is_awaited: Cell::new(false),
-        };
-        Self { position: AtomicUsize::new(0), state: Lock::new(state), gap: [0; GAP] }
+            gap: [0; LINE * PARALLEL as usize],
+        }
     }
 
-    /// Counts a waiter in, with 1, or out, with -1. Returns whether one is left and `is_ready`.
-    #[inline(always)]
-    fn count_waiter(&self, change: isize, is_ready: impl FnOnce() -> bool) -> bool {
-        self.state.with(|state| {
-            state.waiters.set(state.waiters.get().wrapping_add_signed(change));
-            state.is_awaited.set(change > 0 || state.waiters.get() != 0);
-            state.is_awaited.get() && is_ready()
-        })
-    }
-}
-
-impl EndState {
     #[inline(always)]
     fn may_pass(&self, position: usize) -> bool {
         self.limit.first().is_some_and(|limit| limit.get() != position)
@@ -78,13 +61,55 @@ impl EndState {
     }
 }
 
-/// Up to `N` values. A move is *news* if a task waits for it; but one that waits alone is told once.
-#[cfg_attr(feature = "std", repr(C))]
-pub struct Ring<T, const N: usize> {
+/// All of a ring but its values.
+#[repr(C)]
+pub struct Ends {
     /// Written under the lock of `back`.
     is_closed: AtomicBool,
     back: End,
     front: End,
+}
+
+impl Ends {
+    #[inline(always)]
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(OBSERVE)
+    }
+
+    pub fn close(&self) {
+        self.back.queue.lock(|_| self.is_closed.store(true, PUBLISH));
+        for end in [&self.back, &self.front] {
+            while end.queue.lock(|waiters| waiters.wake_one()) {}
+        }
+    }
+}
+
+/// A request to be woken once a `push`, or if not `PUSHES` a `pop`, may not have to wait.
+pub struct Turn<'a, const PUSHES: bool>(pub &'a Ends);
+
+impl<const PUSHES: bool> Request for Turn<'_, PUSHES> {
+    #[inline]
+    fn queue(&self) -> &RemoteQueue {
+        if PUSHES { &self.0.front.queue } else { &self.0.back.queue }
+    }
+
+    /// Under one end's lock, the other may be seen behind where it is. That can only make the ring
+    /// look ready when it is not, which costs a wake too many.
+    #[inline]
+    fn try_grant(&self) -> bool {
+        let difference = self.0.back.position.load(Relaxed) ^ self.0.front.position.load(Relaxed);
+        difference != if PUSHES { LAP } else { 0 } || self.0.is_closed()
+    }
+
+    fn give_back(&self) {
+        self.queue().lock(|waiters| waiters.wake_one());
+    }
+}
+
+/// Up to `N` values.
+#[repr(C)]
+pub struct Ring<T, const N: usize> {
+    pub ends: Ends,
     /// Those from `front` up to `back` hold values.
     slots: [UnsafeCell<MaybeUninit<T>>; N],
 }
@@ -100,9 +125,7 @@ impl<T, const N: usize> Ring<T, N> {
     pub const fn new() -> Self {
         const { assert!(N > 0 && N <= usize::MAX / 2, "a remote channel needs room for a value") };
         Self {
-            back: End::new(),
-            front: End::new(),
-            is_closed: AtomicBool::new(false),
+            ends: Ends { is_closed: AtomicBool::new(false), back: End::new(), front: End::new() },
             slots: [const { UnsafeCell::new(MaybeUninit::uninit()) }; N],
         }
     }
@@ -110,6 +133,11 @@ impl<T, const N: usize> Ring<T, N> {
     #[inline(always)]
     fn slot(&self, position: usize) -> *mut T {
         self.slots.as_ptr().wrapping_add(position / 2).cast_mut().cast()
+    }
+
+    #[inline(always)]
+    fn after(position: usize) -> usize {
+        if position + 2 < 2 * N { position + 2 } else { !position & LAP }
     }
 
     #[inline(always)]
@@ -129,29 +157,17 @@ impl<T, const N: usize> Ring<T, N> {
         }
     }
 
-    /// Moves `end` on from `position`, under its lock. Returns whether that is news.
     #[inline(always)]
-    fn advance(end: &End, state: &EndState, position: usize) -> bool {
-        let next = position + 2;
-        end.position.store(if next < 2 * N { next } else { !position & LAP }, PUBLISH);
-        let is_news = state.is_awaited.get();
-        if is_news {
-            state.is_awaited.set(state.waiters.get() > 1);
-        }
-        is_news
-    }
-
-    /// Returns whether this is news.
-    #[inline(always)]
-    pub fn push(&self, value: T) -> Result<bool, SendError<T>> {
-        self.back.state.with(|state| {
-            let position = self.back.position.load(Relaxed);
-            if self.is_closed.load(Relaxed) {
+    pub fn push(&self, value: T) -> Result<(), SendError<T>> {
+        let Ends { is_closed, back, front } = &self.ends;
+        back.queue.lock(|receivers| {
+            let position = back.position.load(Relaxed);
+            if is_closed.load(Relaxed) {
                 return Err(SendError { error: Error::Closed, value });
             }
-            if !state.may_pass(position) {
-                let limit = self.front.position.load(OBSERVE) ^ LAP;
-                if !state.may_pass_given(position, limit) {
+            if !back.may_pass(position) {
+                let limit = front.position.load(OBSERVE) ^ LAP;
+                if !back.may_pass_given(position, limit) {
                     return Err(SendError { error: Error::WouldBlock, value });
                 }
                 // SAFETY: these slots are free, and the lock keeps other senders from them.
@@ -159,64 +175,40 @@ impl<T, const N: usize> Ring<T, N> {
             }
             // SAFETY: the front has left this slot, and the lock keeps other senders from it.
             unsafe { self.slot(position).write(value) };
-            Ok(Self::advance(&self.back, state, position))
+            back.position.store(Self::after(position), PUBLISH);
+            receivers.wake_one();
+            Ok(())
         })
     }
 
-    /// Returns the oldest value, and whether this is news.
     #[inline(always)]
-    pub fn pop(&self) -> Result<(T, bool)> {
-        self.front.state.with(|state| {
-            let position = self.front.position.load(Relaxed);
-            if !state.may_pass(position) {
+    pub fn pop(&self) -> Result<T> {
+        let Ends { back, front, .. } = &self.ends;
+        front.queue.lock(|senders| {
+            let position = front.position.load(Relaxed);
+            if !front.may_pass(position) {
                 // In this order, since a value may be sent just before the close.
-                let is_closed = self.is_closed();
-                let limit = self.back.position.load(OBSERVE);
-                if !state.may_pass_given(position, limit) {
+                let is_closed = self.ends.is_closed();
+                let limit = back.position.load(OBSERVE);
+                if !front.may_pass_given(position, limit) {
                     return Err(if is_closed { Error::Closed } else { Error::WouldBlock });
                 }
-                #[cfg(feature = "std")]
                 self.for_lines(position, limit, |byte| crate::arch::prefetch(byte.addr()));
             }
             // SAFETY: the back has filled this slot, and the lock keeps other receivers from it.
             let value = unsafe { self.slot(position).read() };
-            Ok((value, Self::advance(&self.front, state, position)))
+            front.position.store(Self::after(position), PUBLISH);
+            senders.wake_one();
+            Ok(value)
         })
     }
 
-    /// Counts a task that waits to `pop` in or out. Returns whether one should be woken now.
-    #[inline]
-    pub fn count_receiver(&self, change: isize) -> bool {
-        self.back.count_waiter(change, || self.is_closed() || self.difference() != 0)
-    }
-
-    /// The same, for one that waits to `push`.
-    #[inline]
-    pub fn count_sender(&self, change: isize) -> bool {
-        self.front.count_waiter(change, || self.is_closed() || self.difference() != LAP)
-    }
-
-    /// Under one end's lock, the other may be seen behind where it is. That can only make the ring
-    /// look ready when it is not, which costs a wake too many.
-    #[inline(always)]
-    fn difference(&self) -> usize {
-        self.back.position.load(Relaxed) ^ self.front.position.load(Relaxed)
-    }
-
-    pub fn close(&self) {
-        self.back.state.with(|_| self.is_closed.store(true, PUBLISH));
-    }
-
-    #[inline(always)]
-    pub fn is_closed(&self) -> bool {
-        self.is_closed.load(OBSERVE)
-    }
-
     pub fn len(&self) -> usize {
+        let Ends { back, front, .. } = &self.ends;
         // With the front held still, this is the length at the moment when the back is read.
-        let (front, back) = (self.front.state)
-            .with(|_| (self.front.position.load(Relaxed), self.back.position.load(OBSERVE)));
-        Self::distance(front, back)
+        front
+            .queue
+            .lock(|_| Self::distance(front.position.load(Relaxed), back.position.load(OBSERVE)))
     }
 }
 

@@ -2,9 +2,8 @@
 
 use crate::error::Result;
 use crate::interruption::take_turns;
-use crate::sched::outside::{Latch, Listener};
-use crate::sched::{WaitReason, Waiter};
-use crate::select::{Event, Record, Source, wait_for};
+use crate::kernel::{Latch, Request, WaitReason, Waiter};
+use crate::select::{Event, Source};
 
 /// A flag that any context may raise, and that one waiting task takes.
 ///
@@ -43,16 +42,21 @@ impl Signal {
     /// If the wait is interrupted, no raise was taken.
     #[inline(always)]
     pub fn wait(&self) -> Result<()> {
-        if self.0.is_up() {
-            take_turns(|| 1)?;
+        if self.0.is_up() && self.take_in_turn()? {
+            return Ok(());
         }
-        wait_for_latch(&self.0, WaitReason::Signal)
+        self.0.take_next(WaitReason::Signal)
+    }
+
+    #[inline]
+    fn take_in_turn(&self) -> Result<bool> {
+        take_turns(|| 1).map(|()| self.0.try_take())
     }
 
     /// [`wait`](Self::wait), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_raise(&self) -> impl Event<Output = ()> + '_ {
-        Raised::new(&self.0)
+        Raised(&self.0)
     }
 }
 
@@ -62,59 +66,31 @@ impl Default for Signal {
     }
 }
 
-#[cfg_attr(not(tiny), inline(always))]
-pub(crate) fn wait_for_latch(latch: &Latch, reason: WaitReason) -> Result<()> {
-    wait_for(Raised::new(latch), reason)
-}
-
 /// The event of taking a latch.
-pub(super) struct Raised<'a> {
-    record: Record,
-    listener: Listener,
-    latch: &'a Latch,
-}
+struct Raised<'a>(&'a Latch);
 
-impl<'a> Raised<'a> {
-    #[inline(always)]
-    pub(super) fn new(latch: &'a Latch) -> Self {
-        Self { record: Record::new(), listener: Listener::new(), latch }
-    }
-}
-
-// SAFETY: `listen` links the record among the scheduler's remote waits.
+// SAFETY: links the waiter into the latch.
 unsafe impl Source for Raised<'_> {
-    #[inline(always)]
-    fn record(&self) -> &Record {
-        &self.record
-    }
-
     const IS_OUTSIDE: bool = true;
 
     fn backlog(&self) -> usize {
-        self.latch.is_up().into()
+        self.0.is_up().into()
     }
 
-    #[inline(always)]
+    #[inline]
     fn attempt(&self) -> bool {
-        self.latch.try_take()
+        self.0.try_take()
     }
 
-    #[inline(always)]
+    #[inline]
     unsafe fn enlist(&self, waiter: &Waiter) {
-        // SAFETY: as the caller promises; `settle` leaves.
-        unsafe { self.listener.listen(self.latch, waiter) };
-    }
-
-    #[inline(always)]
-    unsafe fn settle(&self, has_won: bool) -> bool {
-        self.listener.leave(self.latch, has_won);
-        has_won
+        // SAFETY: as the caller promises.
+        unsafe { self.0.enlist(waiter) };
     }
 }
 
 impl Event for Raised<'_> {
     type Output = ();
 
-    #[inline(always)]
     fn output(self) {}
 }

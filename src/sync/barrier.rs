@@ -1,10 +1,22 @@
 //! A meeting point.
 
 use crate::error::Result;
-use crate::sched::{WaitQueue, WaitReason};
+use crate::kernel::{WaitQueue, WaitReason};
 use core::cell::Cell;
 
 /// Holds tasks until a whole party has arrived. It can be used again and again.
+///
+/// ```
+/// # cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
+/// let start = cokern::sync::Barrier::new(2);
+/// cokern::run(|| {
+///     cokern::scope(|tasks| {
+///         tasks.spawn(&STACKS, || start.wait().map(drop))?;
+///         start.wait()
+///     })
+/// })?;
+/// # Ok::<_, cokern::Error>(())
+/// ```
 pub struct Barrier {
     party: usize,
     waiting: Cell<usize>,
@@ -22,9 +34,9 @@ impl Barrier {
     /// If the wait is interrupted, the task no longer counts as having arrived.
     pub fn wait(&self) -> Result<bool> {
         if self.waiting.get() + 1 < self.party {
-            let count_in = |_| self.waiting.set(self.waiting.get() + 1);
-            let count_out = || self.waiting.set(self.waiting.get() - 1);
-            self.waiters.wait_observed(WaitReason::Barrier, &(), count_in, &count_out)?;
+            let change = |has_joined| if has_joined { 1 } else { usize::MAX };
+            let count = |it| self.waiting.set(self.waiting.get().wrapping_add(change(it)));
+            self.waiters.wait_observed(WaitReason::Barrier, &(), count)?;
             return Ok(false);
         }
         self.waiting.set(0);

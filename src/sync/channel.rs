@@ -3,14 +3,14 @@
 use super::ring::{Ring, read};
 use crate::error::{Error, Result, SendError};
 use crate::hint::unlikely;
-use crate::sched::{WaitQueue, WaitReason, Waiter};
-use crate::select::{Event, Record, Source};
+use crate::kernel::{WaitQueue, WaitReason};
+use crate::select::{Event, Queued};
 use core::cell::Cell;
 use core::mem::{self, ManuallyDrop};
 
 /// What a waiter brings: a sender's value, or room for a receiver's. The waker moves the value, so
 /// a waiter that wakes to find it unmoved knows that the channel was closed.
-type Hand<T> = Cell<Option<T>>;
+type Parcel<T> = Cell<Option<T>>;
 
 /// A queue of up to `N` values, for any number of senders and receivers. With `N` zero, a sender
 /// waits for a receiver.
@@ -35,9 +35,9 @@ type Hand<T> = Cell<Option<T>>;
 #[repr(C)]
 pub struct Channel<T, const N: usize> {
     /// These wait only while the buffer is empty.
-    receivers: WaitQueue<Hand<T>>,
+    receivers: WaitQueue<Parcel<T>>,
     /// These wait only while it is full.
-    senders: WaitQueue<Hand<T>>,
+    senders: WaitQueue<Parcel<T>>,
     buffer: Ring<T, N>,
 }
 
@@ -47,7 +47,7 @@ impl<T, const N: usize> Channel<T, N> {
         Self { receivers: WaitQueue::new(), senders: WaitQueue::new(), buffer: Ring::new() }
     }
 
-    /// Sends, waiting in line for room. If that is interrupted or the channel is closed, the value
+    /// Sends, waiting its turn for room. If that is interrupted or the channel is closed, the value
     /// is handed back.
     #[cfg_attr(not(tiny), inline(always))]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
@@ -55,15 +55,15 @@ impl<T, const N: usize> Channel<T, N> {
             return Ok(());
         };
         unlikely();
-        let hand = Cell::new(Some(value));
+        let parcel = Cell::new(Some(value));
         let outcome = match self.is_closed() {
             true => Ok(()),
-            false => self.senders.wait(WaitReason::Send, &hand),
+            false => self.senders.wait(WaitReason::Send, &parcel),
         };
-        SendError::if_left(hand.into_inner(), outcome)
+        SendError::if_left(parcel.into_inner(), outcome)
     }
 
-    /// Receives, waiting in line for a value. Fails with `Closed` once the channel is closed and
+    /// Receives, waiting its turn for a value. Fails with `Closed` once the channel is closed and
     /// empty. If the wait is interrupted, no value was taken.
     #[cfg_attr(not(tiny), inline(always))]
     pub fn recv(&self) -> Result<T> {
@@ -73,14 +73,14 @@ impl<T, const N: usize> Channel<T, N> {
         }
         unlikely();
         let place = ManuallyDrop::new(Cell::new(None));
-        let (hand, mut outcome) = (&*place, Ok(()));
+        let (parcel, mut outcome) = (&*place, Ok(()));
         if (N == 0 || !self.buffer.is_empty()) && !self.senders.is_empty() {
-            put(hand, self.take_past_sender());
+            put(parcel, self.take_past_sender());
         } else if !self.is_closed() {
-            outcome = self.receivers.wait(WaitReason::Receive, hand);
+            outcome = self.receivers.wait(WaitReason::Receive, parcel);
         }
-        // SAFETY: the hand is not dropped.
-        unsafe { read(hand.as_ptr()) }.ok_or(outcome.err().unwrap_or(Error::Closed))
+        // SAFETY: the parcel is not dropped.
+        unsafe { read(parcel.as_ptr()) }.ok_or(outcome.err().unwrap_or(Error::Closed))
     }
 
     /// Sends if that needs no wait. Fails with `WouldBlock` or `Closed`, and hands the value back.
@@ -109,13 +109,22 @@ impl<T, const N: usize> Channel<T, N> {
     /// sent. With `None`, the event is ready and does nothing.
     #[inline]
     pub fn on_send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<()>> + 'a {
-        Sending { record: Record::new(), channel: self, hand: Cell::from_mut(value) }
+        let attempt = |parcel: &Parcel<T>| {
+            let left = parcel.take().and_then(|value| self.offer(value).err());
+            !put(parcel, left) || self.is_closed()
+        };
+        let output = |parcel: &Parcel<T>| {
+            if put(parcel, parcel.take()) { Err(Error::Closed) } else { Ok(()) }
+        };
+        Queued { queue: &self.senders, payload: &*Cell::from_mut(value), attempt, output }
     }
 
     /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
-        Receiving { record: Record::new(), channel: self, hand: Cell::new(None) }
+        let attempt = |parcel: &Parcel<T>| put(parcel, self.take()) || self.is_closed();
+        let output = |parcel: Parcel<T>| parcel.into_inner().ok_or(Error::Closed);
+        Queued { queue: &self.receivers, payload: Cell::new(None), attempt, output }
     }
 
     /// Fails every send from now on, and those that are waiting. Receivers still get the values
@@ -146,7 +155,7 @@ impl<T, const N: usize> Channel<T, N> {
     fn offer(&self, value: T) -> Result<(), T> {
         if !self.receivers.is_empty() {
             unlikely();
-            self.receivers.wake_with(|hand| put(hand, Some(value)));
+            self.receivers.wake_with(|parcel| put(parcel, Some(value)));
         } else if self.buffer.has_room() {
             // SAFETY: there is room.
             unsafe { self.buffer.push(value) };
@@ -179,89 +188,16 @@ impl<T, const N: usize> Channel<T, N> {
     }
 }
 
-/// Fills a hand that is empty.
+/// Fills a parcel that is empty. Returns whether it now holds a value.
 #[inline(always)]
-fn put<T>(hand: &Hand<T>, value: Option<T>) {
-    mem::forget(hand.replace(value));
+fn put<T>(parcel: &Parcel<T>, value: Option<T>) -> bool {
+    let is_full = value.is_some();
+    mem::forget(parcel.replace(value));
+    is_full
 }
 
 impl<T, const N: usize> Default for Channel<T, N> {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-struct Sending<'a, T, const N: usize> {
-    record: Record,
-    channel: &'a Channel<T, N>,
-    hand: &'a Hand<T>,
-}
-
-// SAFETY: links the record among the senders.
-unsafe impl<T, const N: usize> Source for Sending<'_, T, N> {
-    fn record(&self) -> &Record {
-        &self.record
-    }
-
-    #[inline]
-    fn attempt(&self) -> bool {
-        let left = self.hand.take().and_then(|value| self.channel.offer(value).err());
-        let is_done = left.is_none() || self.channel.is_closed();
-        put(self.hand, left);
-        is_done
-    }
-
-    #[inline]
-    unsafe fn enlist(&self, waiter: &Waiter) {
-        // SAFETY: as the caller promises.
-        unsafe { self.channel.senders.enlist(waiter, self.hand) };
-    }
-}
-
-impl<T, const N: usize> Event for Sending<'_, T, N> {
-    type Output = Result<()>;
-
-    #[inline]
-    fn output(self) -> Result<()> {
-        let left = self.hand.take();
-        let result = if left.is_none() { Ok(()) } else { Err(Error::Closed) };
-        put(self.hand, left);
-        result
-    }
-}
-
-struct Receiving<'a, T, const N: usize> {
-    record: Record,
-    channel: &'a Channel<T, N>,
-    hand: Hand<T>,
-}
-
-// SAFETY: links the record among the receivers.
-unsafe impl<T, const N: usize> Source for Receiving<'_, T, N> {
-    fn record(&self) -> &Record {
-        &self.record
-    }
-
-    #[inline]
-    fn attempt(&self) -> bool {
-        let value = self.channel.take();
-        let is_done = value.is_some() || self.channel.is_closed();
-        put(&self.hand, value);
-        is_done
-    }
-
-    #[inline]
-    unsafe fn enlist(&self, waiter: &Waiter) {
-        // SAFETY: as the caller promises.
-        unsafe { self.channel.receivers.enlist(waiter, &self.hand) };
-    }
-}
-
-impl<T, const N: usize> Event for Receiving<'_, T, N> {
-    type Output = Result<T>;
-
-    #[inline]
-    fn output(self) -> Result<T> {
-        self.hand.into_inner().ok_or(Error::Closed)
     }
 }

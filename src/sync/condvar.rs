@@ -3,10 +3,27 @@
 use super::MutexGuard;
 use crate::error::Result;
 use crate::interruption::shield;
-use crate::sched::{WaitQueue, WaitReason};
+use crate::kernel::{WaitQueue, WaitReason};
 
 /// Lets tasks wait for a change to what a [`Mutex`](super::Mutex) guards. It never wakes a task
 /// without a notification.
+///
+/// ```
+/// use cokern::sync::{Condvar, Mutex};
+/// # cokern::stack_pool!(STACKS, count = 1, size = 256 * 1024);
+///
+/// let (is_ready, changed) = (Mutex::new(false), Condvar::new());
+/// cokern::run(|| {
+///     cokern::scope(|tasks| {
+///         tasks.spawn(&STACKS, || {
+///             *is_ready.lock()? = true;
+///             Ok(changed.notify_one())
+///         })?;
+///         changed.wait_while(is_ready.lock()?, |is_ready| !*is_ready).map(drop)
+///     })
+/// })?;
+/// # Ok::<_, cokern::Error>(())
+/// ```
 pub struct Condvar {
     waiters: WaitQueue,
 }

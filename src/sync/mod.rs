@@ -5,7 +5,7 @@
 //! [`remote`](crate::remote).
 //!
 //! Waiters are served by priority, then in order of arrival. What is released goes straight to
-//! the first of them, so nobody jumps the line, and a grant stands even if the task is cancelled
+//! the first of them, so nobody jumps the queue, and a grant stands even if the task is cancelled
 //! before it runs. A call that need not wait succeeds even in a cancelled task. Locks do not
 //! poison: a panic releases them.
 

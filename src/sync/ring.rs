@@ -1,6 +1,6 @@
 //! A channel's buffer. Unlike `heapless::Deque` it works through `&self`, and may have no room.
 
-use crate::hint::FAST;
+use crate::hint::SHORTCUTS;
 use core::cell::{Cell, UnsafeCell};
 use core::mem::{ManuallyDrop, MaybeUninit, offset_of};
 use core::ptr;
@@ -55,14 +55,16 @@ impl<T, const N: usize> Ring<T, N> {
         N > 0 && self.len() < self.room.get()
     }
 
-    /// There must be room.
+    /// # Safety
+    /// There is room.
     #[inline(always)]
     pub unsafe fn push(&self, value: T) {
         // SAFETY: that place is empty.
         unsafe { copy(&*ManuallyDrop::new(value), self.advance(&self.tail)) };
     }
 
-    /// There must be a value.
+    /// # Safety
+    /// There is a value.
     #[inline(always)]
     pub unsafe fn pop_unchecked(&self) -> T {
         // SAFETY: that place is full.
@@ -98,12 +100,15 @@ impl<T, const N: usize> Drop for Ring<T, N> {
 
 /// Moves a value of a few words one word at a time. The optimiser then keeps it in registers,
 /// where it would otherwise copy it from one `Option` or `Result` on the stack to the next.
+///
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`, of one value.
 #[inline(always)]
 unsafe fn copy<T>(from: *const T, to: *mut T) {
     let words = size_of::<T>() / size_of::<usize>();
     // SAFETY: the caller gives room for a `T` at each; a `T` so aligned is whole words.
     unsafe {
-        if !(FAST && align_of::<T>() >= align_of::<usize>() && matches!(words, 3 | 4)) {
+        if !(SHORTCUTS && align_of::<T>() >= align_of::<usize>() && matches!(words, 3 | 4)) {
             return to.copy_from_nonoverlapping(from, 1);
         }
         let (from, to) = (from.cast::<MaybeUninit<usize>>(), to.cast::<MaybeUninit<usize>>());
@@ -115,6 +120,8 @@ unsafe fn copy<T>(from: *const T, to: *mut T) {
     }
 }
 
+/// # Safety
+/// As for `ptr::read`.
 #[inline(always)]
 pub unsafe fn read<T>(from: *const T) -> T {
     let mut value = MaybeUninit::uninit();

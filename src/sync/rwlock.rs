@@ -1,8 +1,7 @@
 //! A lock for many readers or one writer.
 
 use crate::error::{Error, Result};
-use crate::ready::{Priority, Runnable};
-use crate::sched::{WaitQueue, WaitReason, scheduler};
+use crate::kernel::{Priority, WaitQueue, WaitReason, scheduler};
 use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
@@ -13,8 +12,19 @@ use core::ptr::NonNull;
 /// Tasks are served by priority, then in order of arrival; but after four of one kind have gone
 /// ahead of the other kind, that has its turn. So neither kind starves, and a task that reads twice
 /// over can deadlock behind a writer. Unlike with a [`Mutex`](super::Mutex), no priority is inherited.
+///
+/// ```
+/// let settings = cokern::sync::RwLock::new(1);
+/// cokern::run(|| {
+///     *settings.write()? += 1;
+///     let (one, other) = (settings.read()?, settings.read()?);
+///     assert_eq!(*one + *other, 4);
+///     cokern::Result::<()>::Ok(())
+/// })?;
+/// # Ok::<_, cokern::Error>(())
+/// ```
 pub struct RwLock<T: ?Sized> {
-    lock: Lock,
+    lock: Shares,
     value: UnsafeCell<T>,
 }
 
@@ -45,7 +55,7 @@ struct Claim {
 }
 
 /// The part that does not depend on `T`.
-struct Lock {
+struct Shares {
     /// The sum of the shares that are taken.
     taken: Cell<usize>,
     arrivals: Cell<usize>,
@@ -54,7 +64,7 @@ struct Lock {
     overtaken: [Cell<u8>; 2],
 }
 
-impl Lock {
+impl Shares {
     #[inline]
     fn take_if_free(&self, kind: Kind) -> bool {
         self.taken.get().checked_add(kind.share()).map(|taken| self.taken.set(taken)).is_some()
@@ -111,7 +121,8 @@ impl Lock {
             if !self.grant(kind, claim) {
                 let waiters = &self.waiters[kind as usize];
                 // A waiter that gives up may have been holding the other kind back.
-                waiters.wait_observed(WaitReason::RwLock, &claim, |_| (), &|| self.admit())?;
+                let observe = |has_joined: bool| _ = (!has_joined).then(|| self.admit());
+                waiters.wait_observed(WaitReason::RwLock, &claim, observe)?;
             }
             Ok(Held { lock: self, kind })
         })
@@ -119,7 +130,7 @@ impl Lock {
 }
 
 struct Held<'a> {
-    lock: &'a Lock,
+    lock: &'a Shares,
     kind: Kind,
 }
 
@@ -137,7 +148,7 @@ impl<T> RwLock<T> {
     /// An unlocked lock.
     pub const fn new(value: T) -> Self {
         Self {
-            lock: Lock {
+            lock: Shares {
                 taken: Cell::new(0),
                 arrivals: Cell::new(0),
                 waiters: [WaitQueue::new(), WaitQueue::new()],
@@ -154,13 +165,13 @@ impl<T> RwLock<T> {
 }
 
 impl<T: ?Sized> RwLock<T> {
-    /// Locks for reading, waiting in line if need be. If that is interrupted, nothing was taken.
+    /// Locks for reading, waiting its turn if need be. If that is interrupted, nothing was taken.
     #[inline]
     pub fn read(&self) -> Result<RwLockReadGuard<'_, T>> {
         self.lock.take(Kind::Reader).map(|held| self.reading(held))
     }
 
-    /// Locks for writing, waiting in line if need be. If that is interrupted, nothing was taken.
+    /// Locks for writing, waiting its turn if need be. If that is interrupted, nothing was taken.
     #[inline]
     pub fn write(&self) -> Result<RwLockWriteGuard<'_, T>> {
         self.lock.take(Kind::Writer).map(|held| self.writing(held))

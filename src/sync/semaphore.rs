@@ -2,11 +2,19 @@
 
 use crate::error::Result;
 use crate::hint::unlikely;
-use crate::sched::{WaitQueue, WaitReason};
-use crate::select::{Event, Queued};
+use crate::kernel::{WaitQueue, WaitReason};
+use crate::select::{Event, queued};
 use core::cell::Cell;
 
 /// Counted permits. With none to begin with, it is a signal from one task to another.
+///
+/// ```
+/// let permits = cokern::sync::Semaphore::new(1);
+/// cokern::run(|| permits.acquire())?;
+/// assert!(!permits.try_acquire());
+/// permits.release();
+/// # Ok::<_, cokern::Error>(())
+/// ```
 #[repr(C)]
 pub struct Semaphore {
     permits: Cell<usize>,
@@ -19,7 +27,7 @@ impl Semaphore {
         Self { permits: Cell::new(permits), waiters: WaitQueue::new() }
     }
 
-    /// Takes one permit, waiting in line if there is none.
+    /// Takes one permit, waiting its turn if there is none.
     ///
     /// If the wait is interrupted, no permit was taken.
     #[inline(always)]
@@ -40,7 +48,7 @@ impl Semaphore {
     /// [`acquire`](Self::acquire), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_acquire(&self) -> impl Event<Output = ()> + '_ {
-        Queued::new(&self.waiters, || self.try_acquire())
+        queued(&self.waiters, || self.try_acquire())
     }
 
     /// Gives one permit to the first waiter, or keeps it. The count stops at `usize::MAX`.

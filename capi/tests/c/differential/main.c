@@ -115,7 +115,8 @@ static void *follow(void *argument) {
         char step = *next++;
         ssize_t length = strtol(next, &next, 10);
         pause_briefly();
-        if (step == 'w') CHECK(write(descriptor, pattern + offset, length) == length && (offset += length));
+        if (step == 'w') CHECK(write(descriptor, pattern + offset, length) == length);
+        if (step == 'w') offset += length;
         if (step == 'r') consume(descriptor, length, &offset);
         if (step == 'd') consume(descriptor, length, NULL);
         if (step == 's') CHECK(shutdown(descriptor, SHUT_WR) == 0);

@@ -1,0 +1,213 @@
+//! The platform where there is no `std`: one scheduler, interrupts, and no unwinding.
+
+mod stacks;
+#[cfg(feature = "trace")]
+pub mod trace_sink;
+
+use super::{ALREADY_RUNNING, Port};
+use crate::arch;
+use crate::hint::unlikely;
+use crate::kernel::platform::{Lock, Platform};
+use crate::kernel::{Scheduler, Task, scheduler};
+use crate::time::Instant;
+use core::cell::Cell;
+use core::convert::Infallible;
+use core::mem;
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering, fence};
+pub use stacks::guard_stacks_with;
+
+/// Logs an error, if there is a log. The format must suit both defmt and core.
+macro_rules! report {
+    ($format:literal $(, $argument:expr)*) => {{
+        #[cfg(feature = "defmt")]
+        defmt::error!($format $(, $argument)*);
+        #[cfg(not(feature = "defmt"))]
+        let _ = || ($($argument,)*);
+    }};
+}
+pub(crate) use report;
+
+pub struct Native;
+
+pub struct State {
+    /// One while the fast path is allowed, or else zero. Any context may clear it.
+    is_quiet: AtomicU8,
+    has_rung: AtomicBool,
+    /// It changes in a critical section, so that a handler sees all of it or none.
+    port: Cell<Option<&'static dyn Port>>,
+}
+
+/// The scheduler must be running.
+#[inline(always)]
+fn port(scheduler: &Scheduler) -> &dyn Port {
+    // SAFETY: `run_on` sets it for the length of the run.
+    unsafe { scheduler.platform.port.get().unwrap_unchecked() }
+}
+
+#[inline(always)]
+pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
+    let scheduler = scheduler();
+    // SAFETY: the port is forgotten before this returns. The scheduler was stopped, and nothing
+    // unwinds between `enter` and `leave`.
+    unsafe {
+        let port = mem::transmute::<&dyn Port, &'static dyn Port>(port);
+        critical_section::with(|_| {
+            assert!(scheduler.platform.port.get().is_none(), "{}", ALREADY_RUNNING);
+            scheduler.platform.port.set(Some(port));
+        });
+        arch::enter();
+        let Ok(value) = scheduler.run(body);
+        arch::leave();
+        critical_section::with(|_| scheduler.platform.port.set(None));
+        value
+    }
+}
+
+#[inline(always)]
+pub fn request_poll(scheduler: &Scheduler) {
+    scheduler.platform.has_rung.store(true, Ordering::Relaxed);
+    Native::request_reschedule(scheduler);
+}
+
+#[inline(always)]
+pub fn is_wake_pending(scheduler: &Scheduler) -> bool {
+    scheduler.platform.is_quiet.load(Ordering::Relaxed) == 0
+}
+
+/// Every one is the same lock.
+pub struct CriticalSection;
+
+// SAFETY: that is the contract of the `critical-section` crate.
+unsafe impl Lock for CriticalSection {
+    const NEW: Self = Self;
+
+    #[inline(always)]
+    fn with<T>(&self, action: impl FnOnce() -> T) -> T {
+        critical_section::with(|_| action())
+    }
+
+    #[inline(always)]
+    unsafe fn with_nested<T>(&self, action: impl FnOnce() -> T) -> T {
+        action()
+    }
+}
+
+// SAFETY: `arch` forbids blocking in a handler and on another core, and no port unwinds.
+unsafe impl Platform for Native {
+    type State = State;
+    const STATE: State = State {
+        is_quiet: AtomicU8::new(0),
+        has_rung: AtomicBool::new(false),
+        port: Cell::new(None),
+    };
+    type Lock = CriticalSection;
+    type Notice = ();
+    type Panic = Infallible;
+
+    #[inline(always)]
+    fn scheduler() -> &'static Scheduler {
+        struct Shared(Scheduler);
+        // SAFETY: any context but a task's touches only the inbox and the atomics; see `Port`.
+        unsafe impl Sync for Shared {}
+        static SCHEDULER: Shared = Shared(Scheduler::new());
+        &SCHEDULER.0
+    }
+
+    #[inline(always)]
+    unsafe fn scheduler_of(_task: &Task) -> &'static Scheduler {
+        scheduler()
+    }
+
+    #[inline(always)]
+    fn may_block(_scheduler: &Scheduler) -> bool {
+        arch::blocking_forbidden() == 0
+    }
+
+    #[inline(always)]
+    fn may_switch(scheduler: &Scheduler) -> bool {
+        arch::may_block_if(scheduler.platform.is_quiet.load(Ordering::Relaxed).into())
+    }
+
+    #[inline(always)]
+    fn request_reschedule(scheduler: &Scheduler) {
+        scheduler.platform.is_quiet.store(0, Ordering::Release);
+    }
+
+    #[inline(always)]
+    fn notify(scheduler: &'static Scheduler) {
+        // The critical section that it is called in orders it.
+        scheduler.platform.is_quiet.store(0, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    fn allow_fast_path(scheduler: &Scheduler) -> bool {
+        let State { is_quiet, has_rung, .. } = &scheduler.platform;
+        is_quiet.store(1, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+        let must_poll = has_rung.load(Ordering::Relaxed);
+        if must_poll {
+            unlikely();
+            has_rung.store(false, Ordering::Relaxed);
+            fence(Ordering::SeqCst);
+        }
+        must_poll
+    }
+
+    #[inline]
+    fn poll(scheduler: &Scheduler) {
+        scheduler.expire_timers(Self::now(scheduler));
+    }
+
+    #[inline]
+    fn idle(scheduler: &Scheduler, deadline: Instant) {
+        arch::check_before_idle();
+        port(scheduler).idle(deadline);
+    }
+
+    #[inline(always)]
+    fn now(scheduler: &Scheduler) -> Instant {
+        port(scheduler).now()
+    }
+
+    #[inline(always)]
+    fn now_anywhere() -> Instant {
+        #[cold]
+        fn outside_a_task() -> Instant {
+            let now = critical_section::with(|_| scheduler().platform.port.get().map(Port::now));
+            now.unwrap_or_else(|| scheduler().refuse())
+        }
+        scheduler().try_task().map_or_else(outside_a_task, |_| Self::now(scheduler()))
+    }
+
+    #[inline]
+    fn set_alarm(scheduler: &Scheduler, deadline: Instant) {
+        port(scheduler).set_alarm(deadline);
+    }
+
+    #[inline]
+    fn report_deadlock(scheduler: &Scheduler) {
+        if cfg!(feature = "defmt") {
+            super::report_deadlock(scheduler);
+        }
+    }
+
+    /// If this is a no_std library in a program that unwinds, a panic aborts here, since unwinding
+    /// further would free what other tasks still borrow.
+    #[inline(always)]
+    fn catch<T>(action: impl FnOnce() -> T) -> Result<T, Infallible> {
+        struct Abort;
+        impl Drop for Abort {
+            fn drop(&mut self) {
+                panic!("without cokern's `std` feature, a panic cannot unwind out of a task");
+            }
+        }
+        let abort = Abort;
+        let value = action();
+        mem::forget(abort);
+        Ok(value)
+    }
+
+    fn resume(panic: Infallible) -> ! {
+        match panic {}
+    }
+}
