@@ -192,7 +192,7 @@ impl<Input: 'static, Output: 'static, Return: 'static> Coroutine<'static, Input,
         body: impl FnOnce(&Suspender<Input, Output>, Input) -> Return + 'static,
     ) -> Result<Self> {
         assert!(
-            scheduler().try_task().is_some(),
+            scheduler().is_in_task(),
             "`Coroutine::new` must be called in a task: elsewhere, use `Coroutine::scoped`"
         );
         let coroutine = Self::prepare(pool, body, true)?;
@@ -232,7 +232,7 @@ impl<'a, Input: 'a, Output: 'a, Return: 'a> Coroutine<'a, Input, Output, Return>
                 arch::leave();
             }
         }
-        let slot = pool.take()?;
+        let slot = Native::stand_in(pool).take()?;
         let mut stack = slot.stack();
         let places = stack
             .carve::<Shared<Input, Output, Return>>()

@@ -1,6 +1,7 @@
 //! Tasks that borrow from their parent, and end before it goes on.
 
 use crate::error::{Error, Result, is_cancellation};
+use crate::hint::unlikely;
 use crate::kernel::list::{Linked, Links, List};
 use crate::kernel::platform::{Native, Platform};
 use crate::kernel::{Priority, Region, Task, TaskId, WaitQueue, WaitReason, scheduler};
@@ -256,6 +257,7 @@ where
         let start = start.cast::<Start<E, F>>();
         let (child, scope) = (&(*start).child, (*start).scope);
         if scope.family.is_cancelled.get() {
+            unlikely();
             scheduler().cancel(child.task);
         }
         let outcome = Native::catch(|| {
@@ -320,7 +322,7 @@ impl Family {
 
     /// # Safety
     /// The child is in the list.
-    #[inline]
+    #[cfg_attr(not(tiny), inline(always))]
     unsafe fn remove(&self, child: &Child) {
         // SAFETY: the child is in the list.
         unsafe { self.children.remove(child) };

@@ -8,6 +8,7 @@ use crate::interruption::{note_new_turn, take_turns};
 use crate::kernel::{Timer, Wait, WaitQueue, WaitReason, Waiter, scheduler};
 use crate::time::Instant;
 use core::borrow::Borrow;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 pub(crate) use sealed::Source;
 use sealed::Sources;
@@ -148,24 +149,32 @@ pub unsafe fn wait_for_first<Events: Sources, const N: usize>(
     _one_for_each: [(); N],
 ) -> Result<usize> {
     const { assert!(N == Events::COUNT && 0 < N && N <= 256) };
-    scheduler().task();
     if Events::HAS_OUTSIDE {
         take_turns(|| events.backlog())?;
     }
     loop {
         // Every order is as likely, so events that are ready together, or are woken by the same
         // cause, get equal shares. This is Fisher and Yates's shuffle, cut short at a success.
-        let mut order: [u8; N] = core::array::from_fn(|index| index as u8);
         let mut fraction = next_fraction();
-        for tried in 0..N {
-            let scaled = u64::from(fraction) * (N - tried) as u64;
-            let pick = (scaled >> 32) as usize;
-            fraction = (scaled as u32).wrapping_add(pick as u32);
-            order.swap(tried, (tried + pick).min(N - 1));
-            if events.attempt(order[tried]) {
-                return Ok(order[tried].into());
+        let mut index = draw(&mut fraction, N) as u8;
+        // The first try usually succeeds, and needs no table.
+        let (mut shuffled, mut tried) = (None, 0);
+        let order = loop {
+            if events.attempt(index) {
+                return Ok(index.into());
             }
-        }
+            let order: &mut [u8; N] = shuffled.get_or_insert_with(|| {
+                let mut order = core::array::from_fn(|index| index as u8);
+                order.swap(0, usize::from(index) % N);
+                order
+            });
+            tried += 1;
+            if tried >= N {
+                break *order;
+            }
+            order.swap(tried, (tried + draw(&mut fraction, N - tried)) % N);
+            index = order[tried];
+        };
         // SAFETY: as the caller promises.
         if let Some(index) = unsafe { wait_once(events, order, WaitReason::Select) }? {
             if Events::HAS_OUTSIDE {
@@ -181,7 +190,17 @@ pub unsafe fn wait_for_first<Events: Sources, const N: usize>(
 #[inline(always)]
 fn next_fraction() -> u32 {
     let state = &scheduler().select_state;
-    state.replace(state.get().wrapping_add(0x9E37_79B9))
+    let fraction = state.load(Relaxed);
+    state.store(fraction.wrapping_add(0x9E37_79B9), Relaxed);
+    fraction
+}
+
+/// Takes a number below `bound` out of `fraction`, and leaves the rest of it for the next.
+#[inline(always)]
+fn draw(fraction: &mut u32, bound: usize) -> usize {
+    let scaled = u64::from(*fraction) * bound as u64;
+    *fraction = (scaled as u32).wrapping_add((scaled >> 32) as u32);
+    (scaled >> 32) as usize
 }
 
 /// Waits for one event. If that is interrupted, the event has had no effect.

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::kernel::platform::{Native, Panic, Platform};
 use crate::kernel::{Priority, Task, TaskId, WaitReason, WakePolicy, scheduler};
-use crate::pool::{Phase, Slot, StackPool};
+use crate::pool::{Phase, Slot, Stack, StackHost, StackPool};
 use crate::select::{Event, queued};
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
@@ -56,13 +56,15 @@ impl StackPool {
     /// If the wait is interrupted, none was taken.
     #[inline]
     pub fn reserve(&'static self) -> Result<Builder> {
-        self.wait_for_slot().map(Builder::new)
+        let pool = Native::stand_in(self);
+        Ok(Builder::new(pool, pool.wait_for_slot()?))
     }
 
     /// Takes a stack for a task, or fails with `NoStack`.
     #[inline(always)]
     pub fn try_reserve(&'static self) -> Result<Builder> {
-        Ok(Builder::new(self.take()?))
+        let pool = Native::stand_in(self);
+        Ok(Builder::new(pool, pool.take()?))
     }
 }
 
@@ -79,6 +81,7 @@ impl StackPool {
 #[must_use = "a builder does nothing until `spawn`"]
 pub struct Builder {
     slot: &'static Slot,
+    stack: Stack,
     name: &'static str,
     priority: Priority,
     at_once: bool,
@@ -99,8 +102,15 @@ pub(crate) struct Launch<S> {
 
 impl Builder {
     #[inline(always)]
-    fn new(slot: &'static Slot) -> Self {
-        Self { slot, name: slot.pool.name(), priority: Priority::Normal, at_once: false }
+    fn new(pool: &StackPool, slot: &'static Slot) -> Self {
+        // The slot knows its pool, but of this one the compiler may know the name and the size.
+        Self {
+            slot,
+            stack: slot.stack_in(pool),
+            name: pool.name(),
+            priority: Priority::Normal,
+            at_once: false,
+        }
     }
 
     /// Names the task, for reports and the task list. By default it has the name of its pool.
@@ -140,13 +150,13 @@ impl Builder {
 
     /// Does all of a spawn that can fail. Panics if the caller is not a task.
     #[inline(always)]
-    pub(crate) fn make_room<S>(self) -> Result<Launch<S>> {
-        if scheduler().try_task().is_none() {
+    pub(crate) fn make_room<S>(mut self) -> Result<Launch<S>> {
+        if !scheduler().is_in_task() {
             // Dropped by hand: a drop while unwinding would keep the builder out of registers.
             drop(self);
             scheduler().refuse();
         }
-        let start = self.slot.stack().carve()?;
+        let start = self.stack.carve()?;
         Ok(Launch { builder: ManuallyDrop::new(self), start })
     }
 }
@@ -170,12 +180,11 @@ impl<S> Launch<S> {
     /// There has been no switch since `make_room`, and what the task borrows outlives it.
     #[inline(always)]
     pub unsafe fn go(self, entry: unsafe extern "C" fn(*const ()) -> !, phase: Phase) {
-        let Builder { slot, name, priority, at_once } = *self.builder;
+        let Builder { slot, stack, name, priority, at_once } = *self.builder;
         slot.phase.set(phase);
         // SAFETY: the builder owned the slot, and the caller is a task.
         unsafe {
-            let (limit, top) = (slot.stack().limit, self.start.cast());
-            slot.task.context.prepare(limit, top, entry, top.cast());
+            slot.task.context.prepare(stack.limit, stack.top, entry, stack.top.cast());
             scheduler().launch(&slot.task, name, priority);
             if at_once {
                 scheduler().switch_to(&slot.task);
@@ -197,12 +206,15 @@ unsafe fn own_slot() -> &'static Slot {
 unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(packet: *const ()) -> ! {
     // SAFETY: `spawn` wrote the closure, whose place the result takes over.
     unsafe {
-        let outcome = Native::catch(|| {
-            let result = packet.cast::<F>().read()();
-            if own_slot().phase.get() != Phase::Detached {
-                packet.cast::<T>().cast_mut().write(result);
-            }
-        });
+        let outcome = Native::catch(
+            #[inline(always)]
+            || {
+                let result = packet.cast::<F>().read()();
+                if own_slot().phase.get() != Phase::Detached {
+                    packet.cast::<T>().cast_mut().write(result);
+                }
+            },
+        );
         exit(outcome.map_or_else(bury, |()| Phase::Returned))
     }
 }
@@ -225,7 +237,7 @@ pub(crate) unsafe fn exit(phase: Phase) -> ! {
     ///
     /// # Safety
     /// The slot is the caller's.
-    #[inline]
+    #[cfg_attr(not(tiny), inline(always))]
     unsafe fn finish(slot: &'static Slot, phase: Phase) -> &'static Task {
         let is_detached = slot.phase.replace(phase) == Phase::Detached;
         slot.joiners.wake_all();

@@ -45,7 +45,9 @@ pub struct TaskInfo {
     pub priority: Priority,
     /// What it is doing.
     pub state: TaskState,
-    /// When it was spawned. On Linux this may be a few milliseconds early.
+    /// When it was spawned, by the latest reading of the clock. On Linux that is at most a few
+    /// milliseconds early. On bare metal it is early by how long tasks have run since one last read
+    /// the clock, set a timer or left the processor idle; one spawn in 16 reads it anyway.
     pub birth: Instant,
     /// How long it has had the processor, in all.
     #[cfg(feature = "trace")]
@@ -156,7 +158,7 @@ pub fn current() -> Option<TaskInfo> {
 /// cokern::run(|| println!("{}", cokern::tasks()));
 /// ```
 pub fn tasks() -> Tasks {
-    Tasks { is_in_task: scheduler().try_task().is_some(), last: None }
+    Tasks { is_in_task: scheduler().is_in_task(), last: None }
 }
 
 /// The iterator of [`tasks`]. `Display` shows it as a table, and defmt as a line for each task.

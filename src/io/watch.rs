@@ -290,7 +290,7 @@ fn wait_without_epoll(waits: &[(Watch<'_>, Interest)], deadline: Instant) -> io:
     if deadline <= now {
         return Ok(false);
     }
-    if scheduler().try_task().is_some() {
+    if scheduler().is_in_task() {
         sleep_until(deadline.min(now + RETRY_INTERVAL))?;
         return Ok(true);
     }

@@ -39,9 +39,10 @@ impl Ownership {
     /// Waits for it to be handed over. It must have a holder.
     #[inline(always)]
     pub fn wait(&self) -> Result<()> {
-        self.waiters.wait_observed(WaitReason::Mutex, self, |has_joined| match has_joined {
-            true => self.note_waiter(),
-            false => _ = self.relink().map(update_priority),
+        let is_first = self.waiters.is_empty();
+        self.waiters.wait_observed(WaitReason::Mutex, self, move |has_joined| match has_joined {
+            true => self.note_waiter(is_first),
+            false => self.note_departure(),
         })
     }
 
@@ -61,21 +62,27 @@ impl Ownership {
         let holder = self.live_holder().inspect(|holder| self.unlink_from(holder));
         self.set_holder(self.waiters.first_task());
         self.waiters.wake_one();
-        if let Some(holder) = holder.filter(|it| it.priority != it.own_priority) {
-            update_priority(holder);
-        }
+        holder.inspect(|holder| give_up_priority(holder));
         if !self.waiters.is_empty() {
-            self.note_waiter();
+            self.note_waiter(true);
+        }
+    }
+
+    /// Raises the holder to the priority of the first waiter. `is_new` if it has had none so far.
+    #[inline]
+    fn note_waiter(&self, is_new: bool) {
+        let holder = if is_new { self.relink() } else { self.live_holder() };
+        if let (Some(holder), Some(waiter)) = (holder, self.waiters.first_task())
+            && waiter.priority.get() > holder.priority.get()
+        {
+            update_priority(holder);
         }
     }
 
     #[inline]
-    fn note_waiter(&self) {
-        if let (Some(holder), Some(waiter)) = (self.relink(), self.waiters.first_task())
-            && waiter.priority > holder.priority
-        {
-            update_priority(holder);
-        }
+    fn note_departure(&self) {
+        let holder = if self.waiters.is_empty() { self.relink() } else { self.live_holder() };
+        holder.inspect(|holder| give_up_priority(holder));
     }
 
     #[inline(always)]
@@ -118,6 +125,14 @@ impl Ownership {
 fn follow(link: &Cell<Option<NonNull<Ownership>>>) -> Option<&Ownership> {
     // SAFETY: each one in such a list is borrowed by a task that waits for it.
     link.get().map(|next| unsafe { next.as_ref() })
+}
+
+/// For a holder that has lost a waiter.
+#[inline]
+fn give_up_priority(holder: &Task) {
+    if holder.priority.get() != holder.own_priority.get() {
+        update_priority(holder);
+    }
 }
 
 /// Works out the priority of a live task again, and then that of the holder that it waits for.

@@ -76,7 +76,7 @@ impl Scheduler {
     fn start(&'static self) {
         self.next_id.set(0);
         self.birth_flags.set(0);
-        self.select_state.set(0);
+        self.select_state.store(0, Ordering::Relaxed);
         self.calls_left.store(u8::MAX, Ordering::Relaxed);
         self.wheel.reset();
         self.alarm.set(Instant::MAX);

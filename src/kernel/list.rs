@@ -190,7 +190,9 @@ impl<T: Linked<Role>, Role> List<T, Role> {
     where
         T: 'a,
     {
+        let (first, mut next) = (self.first().map_or(ptr::null(), ptr::from_ref), self.first());
         // SAFETY: each item is still in the list.
-        core::iter::successors(self.first(), |item| unsafe { self.after(item) })
+        let after = move |item: &T| Some(unsafe { item.next() }).filter(|&it| !ptr::eq(it, first));
+        core::iter::from_fn(move || next.inspect(|item| next = after(item)))
     }
 }

@@ -8,7 +8,9 @@ pub mod list;
 pub mod platform;
 
 mod task;
+mod waiter;
 
+mod groups;
 mod ready;
 mod wheel;
 
@@ -17,26 +19,28 @@ mod scheduler;
 #[cfg_attr(not(feature = "trace"), path = "trace/off.rs")]
 mod trace;
 
+mod latch;
 mod switch;
 
 mod wait;
 
+mod mail;
 mod queue;
 mod timer;
 
-mod inbox;
 mod inherit;
 mod region;
 
 mod lifecycle;
 
-pub use inbox::{Latch, RemoteQueue, Request};
 pub use inherit::Ownership;
+pub use latch::Latch;
 pub use lifecycle::{CleanUp, Home};
 pub use queue::WaitQueue;
 pub use ready::WakePolicy;
 pub use region::Region;
 pub use scheduler::{Scheduler, scheduler};
 pub use task::{Priority, Task, TaskId};
-pub use wait::{Wait, WaitReason, Waiter};
+pub use wait::Wait;
+pub use waiter::{WaitReason, Waiter};
 pub use wheel::Timer;

@@ -46,6 +46,8 @@ pub unsafe trait Platform {
     /// Finishes a `notify` when it is dropped, which is after every lock has been released.
     type Notice;
     type Panic;
+    /// Whether events come by interrupts, so that `idle` does nothing but sleep.
+    const HAS_INTERRUPTS: bool = false;
 
     /// The scheduler that the caller runs on, or has interrupted. It may be stopped.
     fn scheduler() -> &'static Scheduler;
@@ -72,6 +74,16 @@ pub unsafe trait Platform {
 
     /// Ends a `request_reschedule`, before its causes are looked at. Returns whether to `poll`.
     fn allow_fast_path(scheduler: &Scheduler) -> bool;
+
+    /// With `HAS_INTERRUPTS`: whether `may_switch` would be true, but for a `notify`.
+    #[inline]
+    fn has_only_mail(_scheduler: &Scheduler) -> bool {
+        false
+    }
+
+    /// Undoes a `notify`, under the lock of the inbox, which is now empty.
+    #[inline]
+    fn dismiss_notice(_scheduler: &Scheduler) {}
 
     /// False only if there has been no `notify` since the last call.
     #[inline]

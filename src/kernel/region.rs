@@ -212,7 +212,7 @@ unsafe fn trip(timer: &Timer) {
         task.set_flag(flags::REGION_TRIPPED, true);
         // A sleep that ends at the same instant is about to fire, and has not run over.
         let sleep = task.first_waiter().filter(|waiter| waiter.reason == WaitReason::Sleep);
-        if sleep.is_none_or(|it| (*it.source.get().cast::<Timer>()).deadline > timer.deadline) {
+        if sleep.is_none_or(|it| it.source::<Timer>().deadline > timer.deadline) {
             scheduler().deliver_interruption(task);
         }
     }

@@ -1,6 +1,6 @@
 //! A scheduler: a set of tasks that take turns, and share freely with no atomics.
 
-use super::inbox::Inbox;
+use super::latch::Inbox;
 use super::lifecycle::CleanUp;
 use super::list::{Linked, List};
 use super::platform::{Native, Platform};
@@ -12,7 +12,7 @@ use super::{Task, TaskId, WaitQueue};
 use crate::time::Instant;
 use core::cell::Cell;
 use core::ptr;
-use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering::Relaxed};
 
 /// A platform makes one for each thread, core or preemption level, and never frees it. Other
 /// contexts use only the inbox and the atomics. The fields that a switch touches come first.
@@ -26,8 +26,8 @@ pub struct Scheduler {
     /// The flags that a new task starts with.
     pub(super) birth_flags: Cell<u8>,
     pub(super) inbox: Inbox,
-    /// How many waiters an interrupt or another scheduler can wake.
-    pub outside_waiters: Cell<usize>,
+    /// How many waiters are at latches or in the inbox, where something outside can wake them.
+    pub latch_waiters: Cell<usize>,
     pub(super) ready: ReadyQueue,
     /// Every live task, oldest first.
     pub(super) live: List<Task, Live>,
@@ -38,7 +38,7 @@ pub struct Scheduler {
     pub(super) finishing: WaitQueue,
     pub clean_ups: List<CleanUp>,
     /// The state behind the arbitrary choices of `select!`.
-    pub select_state: Cell<u32>,
+    pub select_state: AtomicU32,
     /// What the platform's alarm is set for: not after any armed timer.
     pub alarm: Cell<Instant>,
     /// It runs on the stack that started the scheduler, and lends that to the kernel.
@@ -61,14 +61,14 @@ impl Scheduler {
             calls_left: AtomicU8::new(0),
             birth_flags: Cell::new(0),
             inbox: Inbox::new(),
-            outside_waiters: Cell::new(0),
+            latch_waiters: Cell::new(0),
             ready: ReadyQueue::new(),
             live: List::new(),
             bookmark: Cell::new(None),
             next_id: Cell::new(0),
             finishing: WaitQueue::new(),
             clean_ups: List::new(),
-            select_state: Cell::new(0),
+            select_state: AtomicU32::new(0),
             alarm: Cell::new(Instant::ZERO),
             first_task: Task::new(),
             wheel: NativeWheel::new(),
@@ -100,7 +100,12 @@ impl Scheduler {
     #[cfg_attr(not(tiny), inline(always))]
     pub fn try_task(&self) -> Option<&'static Task> {
         // SAFETY: a ring is open only while a task runs.
-        (Native::may_block(self) && self.ready.is_open()).then(|| unsafe { self.running() })
+        self.is_in_task().then(|| unsafe { self.running() })
+    }
+
+    #[cfg_attr(not(tiny), inline(always))]
+    pub fn is_in_task(&self) -> bool {
+        Native::may_block(self) && self.ready.is_open()
     }
 
     /// The calling task. Panics if the caller is not one.

@@ -7,13 +7,16 @@
 use super::list::Linked;
 use super::platform::{Native, Platform};
 use super::trace::Event;
-use super::{Scheduler, Task, WaitReason, WakePolicy};
+use super::{Scheduler, Task, WaitReason, WakePolicy, scheduler};
 use crate::arch;
 use crate::error::Error;
-use crate::hint::SHORTCUTS;
+use crate::hint::{SHORTCUTS, unlikely};
 use crate::time::Instant;
 use core::mem::ManuallyDrop;
 use core::ptr;
+
+/// Whether to have the fast paths for a wake from an interrupt. A trace needs the general ones.
+const DIRECT_MAIL: bool = SHORTCUTS && Native::HAS_INTERRUPTS && !cfg!(feature = "trace");
 
 /// The task after `task` in its ready ring.
 ///
@@ -38,9 +41,17 @@ impl Scheduler {
 
     #[cfg_attr(not(tiny), inline(always))]
     pub fn yield_now(&self) {
-        if SHORTCUTS && Native::may_switch(self) {
+        if (SHORTCUTS && Native::may_switch(self))
+            || (DIRECT_MAIL && {
+                unlikely();
+                self.deliver_directly()
+            })
+        {
             // SAFETY: only the running task may switch.
-            unsafe { self.switch(self.running(), next_in_ring(self.running())) }
+            unsafe {
+                let task = self.running();
+                self.switch(task, next_in_ring(task));
+            }
         } else {
             self.yield_slowly();
         }
@@ -57,7 +68,7 @@ impl Scheduler {
         Native::while_others_run(|| unsafe {
             self.end_turn();
             // With the ring still open, those whose wake is due go ahead of the caller.
-            let has_polled = self.take_events(true);
+            let has_polled = self.take_events();
             let mut next = next_in_ring(task);
             if !SHORTCUTS || has_polled || !self.ready.has_one_ring() {
                 self.ready.close(task, Some(next));
@@ -76,20 +87,25 @@ impl Scheduler {
     pub(super) unsafe fn park_slowly(&self, task: &Task) {
         // SAFETY: the running task is the head of the open ring.
         Native::while_others_run(|| unsafe {
+            // The last task to park sleeps with its ring open, in case one interrupt is all that
+            // comes. If that is for the same task, there is no switch at all.
+            if DIRECT_MAIL && self.has_no_peer(task) && self.latch_waiters.get() != 0 {
+                self.on_kernel_stack(|| Native::idle(scheduler(), scheduler().alarm.get()));
+                if self.deliver_directly() {
+                    return Linked::<()>::unlink(task).map_or((), |next| self.switch(task, next));
+                }
+            }
             self.ready.close(task, Linked::<()>::unlink(task));
             self.switch(task, self.choose());
         });
     }
 
     /// Wakes the tasks whose timers or mail have come. Returns whether it polled the platform.
-    /// `must_move` is false if this is the kernel's stack.
-    #[cfg_attr(not(tiny), inline(always))]
-    fn take_events(&self, must_move: bool) -> bool {
+    #[inline]
+    fn take_events(&self) -> bool {
         let must_poll = Native::allow_fast_path(self);
-        match (must_poll, must_move) {
-            (true, true) => self.on_kernel_stack(|| Native::poll(self)),
-            (true, false) => Native::poll(self),
-            _ => {}
+        if must_poll {
+            self.on_kernel_stack(|| Native::poll(scheduler()));
         }
         if Native::take_notice(self) {
             self.deliver_mail();
@@ -103,14 +119,10 @@ impl Scheduler {
     /// Every ring is closed.
     #[inline(never)]
     pub(super) unsafe fn choose(&self) -> &'static Task {
-        self.take_events(true);
-        if self.ready.is_empty() {
-            self.on_kernel_stack(|| {
-                while self.ready.is_empty() {
-                    self.idle();
-                    self.take_events(false);
-                }
-            });
+        self.take_events();
+        while self.ready.is_empty() {
+            self.on_kernel_stack(|| scheduler().idle());
+            self.take_events();
         }
         // SAFETY: the rings are closed, one holds a task, and each task here is in that ring.
         unsafe {
@@ -129,7 +141,7 @@ impl Scheduler {
     #[inline]
     fn idle(&self) {
         // Disarmed timers leave the alarm set, and must not hide a deadlock.
-        let expects_events = self.outside_waiters.get() != 0 || Native::expects_events(self);
+        let expects_events = self.latch_waiters.get() != 0 || Native::expects_events(self);
         if !expects_events && !self.expire_timers(Instant::ZERO) {
             if self.ready.is_empty() {
                 self.break_deadlock();
@@ -175,13 +187,13 @@ impl Scheduler {
     }
 
     /// # Safety
-    /// `function` can be called with `argument`.
+    /// The scheduler is running, and `function` can be called with `argument`.
     #[cfg_attr(not(tiny), inline(always))]
     unsafe fn call_on_kernel_stack(&self, function: arch::Callee, argument: *mut ()) {
         // SAFETY: unless the first task is running, it has saved its context, and nothing is in
         // use below that.
         unsafe {
-            match self.current().is_some_and(|task| ptr::eq(task, &self.first_task)) {
+            match ptr::eq(self.running(), &self.first_task) {
                 true => function(argument),
                 false => arch::call_below(&self.first_task.context, function, argument),
             }
@@ -267,9 +279,13 @@ impl Scheduler {
     /// Whether the caller is a task that would idle if it waited now.
     #[allow(dead_code, reason = "only some platforms spin")]
     pub fn is_alone(&self) -> bool {
+        self.try_task().is_some_and(|task| task.flags.get() == 0 && self.has_no_peer(task))
+    }
+
+    /// Whether `running` is the only task in the ready queue.
+    #[inline]
+    fn has_no_peer(&self, running: &Task) -> bool {
         // SAFETY: the running task is in the open ring.
-        let has_no_peer = |task| ptr::eq(unsafe { next_in_ring(task) }, task);
-        self.try_task().is_some_and(|task| task.flags.get() == 0 && has_no_peer(task))
-            && self.ready.has_one_ring()
+        ptr::eq(unsafe { next_in_ring(running) }, running) && self.ready.has_one_ring()
     }
 }

@@ -1,7 +1,7 @@
 //! A task's control block.
 
-use super::inbox::Latch;
 use super::inherit::Ownership;
+use super::latch::Latch;
 use super::list::{LateCell, Linked, Links};
 use super::region::Entered;
 use super::trace::Turns;
@@ -11,7 +11,7 @@ use crate::time::Instant;
 use core::cell::Cell;
 use core::fmt;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 /// Tells a scheduler's tasks apart. The first task is 0, and each spawn takes the next number.
 ///
@@ -67,13 +67,28 @@ pub(super) mod flags {
     pub const DISMISSED: u8 = 4;
 }
 
+/// A `Cell<u8>` that other schedulers may read.
+pub(super) struct SharedByte(AtomicU8);
+
+impl SharedByte {
+    #[inline(always)]
+    pub fn get(&self) -> u8 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: u8) {
+        self.0.store(value, Relaxed);
+    }
+}
+
 /// An `Instant` that asks for no wide alignment, which would pad each task on an MCU.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
 pub(super) struct Birth(pub Instant);
 
 /// A control block. It is never freed, only reused, so a stale reference is safe to follow; but
-/// only `waker` may be used before `is_on` has shown that the task is the caller's scheduler's.
+/// only `waker` and `priority` may be used before `is_on` has shown that the task is the caller's scheduler's.
 ///
 /// A new one is all zero, so that a scheduler, which holds its first task, takes no flash.
 #[repr(C)]
@@ -83,7 +98,7 @@ pub struct Task {
     /// The first waiter of the wait that the task is parked in.
     pub(super) waiters: Cell<Option<NonNull<Waiter>>>,
     /// The `Priority` that it runs at, which it may have inherited.
-    pub(super) priority: Cell<u8>,
+    pub(super) priority: SharedByte,
     pub(super) flags: Cell<u8>,
     /// `priority`, if its wait has one waiter, which is alone in its queue. Otherwise `NOT_DIRECT`,
     /// which matches no priority, and so forces its wake off the fast path.
@@ -115,7 +130,7 @@ impl Task {
             context: Context::new(),
             ready_links: Links::new(),
             waiters: Cell::new(None),
-            priority: Cell::new(0),
+            priority: SharedByte(AtomicU8::new(0)),
             flags: Cell::new(0),
             direct_priority: Cell::new(0),
             own_priority: Cell::new(0),

@@ -53,10 +53,9 @@ impl Timer {
     /// The timer is not armed, `waiter` is new, and the caller parks on it while the timer lasts.
     #[inline]
     pub unsafe fn enlist(&self, waiter: &Waiter) {
-        waiter.source.set(ptr::from_ref(self).cast());
         // SAFETY: the two point at each other, and whichever is taken out, the other is too.
         unsafe {
-            waiter.withdraw.set(|waiter| _ = (*waiter.source.get().cast::<Self>()).disarm());
+            waiter.set_source(self, |waiter| _ = waiter.source::<Self>().disarm());
             scheduler().arm(self, waiter, |timer| scheduler().wake(&*timer.owner.get().cast()));
         }
     }

@@ -4,125 +4,17 @@
 //! for, and parks. The first source to fire wins, and the other waiters are withdrawn at once, so
 //! a waiter that a source finds always belongs to a task that is still waiting.
 
-use super::list::{LateCell, Linked, Links};
+use super::groups::Groups;
+use super::latch::LATCH_WAITS;
+use super::list::Linked;
 use super::platform::{Native, Platform};
 use super::task::NOT_DIRECT;
 use super::trace::Event;
-use super::{Scheduler, Task, scheduler};
+use super::waiter::{AT_LATCH, HAS_NEXT, HAS_WITHDRAW, HAS_WON};
+use super::{Latch, Scheduler, Task, WaitReason, Waiter, scheduler};
 use crate::error::{Error, Result};
 use crate::hint::{SHORTCUTS, Used};
-use core::cell::Cell;
-use core::fmt;
-use core::ptr::{self, NonNull};
-
-/// What a task is waiting for. [`TaskState`](crate::TaskState) has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum WaitReason {
-    /// A time.
-    Sleep,
-    /// The end of a task.
-    Join,
-    /// The end of every task of a scope, or of the run.
-    Children,
-    /// A free stack.
-    Stack,
-    /// A `Mutex`.
-    Mutex,
-    /// An `RwLock`.
-    RwLock,
-    /// A `Condvar`'s notification.
-    Condvar,
-    /// A `Semaphore`'s permit.
-    Semaphore,
-    /// Bits of an `EventFlags`.
-    EventFlags,
-    /// The rest of a `Barrier`'s party.
-    Barrier,
-    /// Room in a channel.
-    Send,
-    /// A message.
-    Receive,
-    /// A `remote::Signal`.
-    Signal,
-    /// A `Future`'s waker.
-    Future,
-    /// A descriptor, or a call on another thread.
-    Io,
-    /// Any arm of a `select!`.
-    Select,
-}
-
-impl fmt::Display for WaitReason {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, formatter)
-    }
-}
-
-/// Where a waiter is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
-    /// First of its group in a queue.
-    Head,
-    Behind,
-    Inbox,
-}
-
-/// One task's place at one source.
-#[repr(C)]
-pub struct Waiter {
-    pub(super) task: &'static Task,
-    // These four bytes are written as one word.
-    pub(super) reason: WaitReason,
-    /// In the first waiter of a wait: why that ended, if no source ended it.
-    interruption: Cell<Option<Error>>,
-    /// The waiters of one wait are an array, and this is set in all but the last.
-    has_next: Cell<bool>,
-    /// Its source has ended the wait. The fast path, which has only one waiter, does not say so.
-    has_won: Cell<bool>,
-    links: Links<Waiter>,
-    /// The head of the next group in its queue, if it is a head itself.
-    pub(super) next_group: LateCell<Option<NonNull<Waiter>>>,
-    /// What it is linked into, and how to take it out. Whoever links it sets these.
-    pub(super) source: LateCell<*const ()>,
-    pub(super) withdraw: LateCell<unsafe fn(&Waiter)>,
-    /// What the waiter and its source exchange.
-    pub(super) payload: LateCell<*const ()>,
-    /// The priority by which its queue has placed it.
-    pub(super) priority: LateCell<u8>,
-    pub(super) place: LateCell<Place>,
-}
-
-impl Waiter {
-    /// After a `park` that was not interrupted: the index of the waiter whose source ended it.
-    #[inline(always)]
-    pub fn winner(waiters: &[Self]) -> usize {
-        waiters[1..].iter().position(|waiter| waiter.has_won.get()).map_or(0, |index| index + 1)
-    }
-
-    #[inline(always)]
-    pub(super) fn set_payload<P>(&self, payload: &P) {
-        if size_of::<P>() > 0 {
-            self.payload.set(ptr::from_ref(payload).cast());
-        }
-    }
-
-    /// # Safety
-    /// `set_payload` was given a `P`, and the wait is still on.
-    #[inline(always)]
-    pub(super) unsafe fn payload<'a, P>(&self) -> &'a P {
-        // SAFETY: as the caller promises. Any aligned pointer will do for no bytes.
-        unsafe { &*if size_of::<P>() > 0 { self.payload.get().cast() } else { ptr::dangling() } }
-    }
-}
-
-impl Linked for Waiter {
-    #[inline(always)]
-    fn links(&self) -> &Links<Self> {
-        &self.links
-    }
-}
+use core::ptr::NonNull;
 
 static SEVERAL_WAITERS: Used = Used::new();
 
@@ -138,14 +30,22 @@ impl Wait {
     /// Fails if the task has been interrupted, and panics if the caller is not a task.
     #[inline(always)]
     pub fn begin(reason: WaitReason) -> Result<Self> {
+        Self::begin_fast(reason).map_or_else(|| Self::begin_slowly(reason), Ok)
+    }
+
+    /// `begin`, if nothing is unusual.
+    #[inline(always)]
+    pub(super) fn begin_fast(reason: WaitReason) -> Option<Self> {
         let scheduler = scheduler();
-        if SHORTCUTS && Native::may_switch(scheduler) {
-            // SAFETY: only the running task may switch.
-            let task = unsafe { scheduler.running() };
-            if task.flags.get() == 0 {
-                return Ok(Self { scheduler, task, reason, is_fast: true });
-            }
-        }
+        // SAFETY: only the running task may switch.
+        let task =
+            (SHORTCUTS && Native::may_switch(scheduler)).then(|| unsafe { scheduler.running() })?;
+        (task.flags.get() == 0).then_some(Self { scheduler, task, reason, is_fast: true })
+    }
+
+    #[inline(always)]
+    pub(super) fn begin_slowly(reason: WaitReason) -> Result<Self> {
+        let scheduler = scheduler();
         scheduler.check_wait(reason)?;
         // SAFETY: the check has shown that the caller is the running task.
         Ok(Self { scheduler, task: unsafe { scheduler.running() }, reason, is_fast: false })
@@ -153,20 +53,7 @@ impl Wait {
 
     #[inline(always)]
     pub fn waiter(&self) -> Waiter {
-        Waiter {
-            task: self.task,
-            reason: self.reason,
-            interruption: Cell::new(None),
-            has_next: Cell::new(false),
-            has_won: Cell::new(false),
-            links: Links::new(),
-            next_group: LateCell::new(),
-            source: LateCell::new(),
-            withdraw: LateCell::new(),
-            payload: LateCell::new(),
-            priority: LateCell::new(),
-            place: LateCell::new(),
-        }
+        Waiter::new(self.task, self.reason)
     }
 
     #[inline(always)]
@@ -184,7 +71,7 @@ impl Wait {
         let Self { scheduler, task, .. } = self;
         for waiter in &waiters[..waiters.len() - 1] {
             SEVERAL_WAITERS.mark();
-            waiter.has_next.set(true);
+            waiter.set(HAS_NEXT);
             task.direct_priority.set(NOT_DIRECT);
         }
         task.waiters.set(Some(NonNull::from(waiters).cast()));
@@ -234,10 +121,10 @@ impl Scheduler {
     /// The wait is still on, and `winner` has just been taken out of its source.
     #[cfg_attr(not(tiny), inline(always))]
     pub(super) unsafe fn wake(&self, winner: &Waiter) {
-        winner.has_won.set(true);
+        winner.set(HAS_WON);
         // SAFETY: as the caller promises.
         unsafe {
-            let has_others = winner.task.first_waiter().unwrap_unchecked().has_next.get();
+            let has_others = winner.task.first_waiter().unwrap_unchecked().has(HAS_NEXT);
             self.end_wait(winner.task, SEVERAL_WAITERS.is_marked() && has_others);
         }
     }
@@ -261,17 +148,36 @@ impl Scheduler {
         // SAFETY: as the caller promises. The waiters last until the task runs again. It is made
         // ready first, since a withdrawal may change its priority.
         unsafe {
-            let mut waiter = task.waiters.take().unwrap_unchecked();
+            let first = task.waiters.take().unwrap_unchecked();
             self.make_ready(task, task.priority.get(), true);
-            while has_losers {
-                if !waiter.as_ref().has_won.get() {
-                    waiter.as_ref().withdraw.get()(waiter.as_ref());
-                }
-                if !waiter.as_ref().has_next.get() {
-                    return;
-                }
-                waiter = waiter.add(1);
+            if has_losers {
+                withdraw_losers(first);
             }
+        }
+    }
+}
+
+/// # Safety
+/// `waiter` is the first of a wait that has just ended.
+#[inline]
+unsafe fn withdraw_losers(mut waiter: NonNull<Waiter>) {
+    loop {
+        // SAFETY: each is still in its source, unless it has won; and they are an array.
+        unsafe {
+            let it = waiter.as_ref();
+            if !it.has(HAS_WON | AT_LATCH | HAS_WITHDRAW) {
+                it.source::<Groups>().remove(it);
+            } else if it.has(HAS_WON) {
+                // Its source has taken it out.
+            } else if LATCH_WAITS.is_marked() && it.has(AT_LATCH) {
+                it.source::<Latch>().withdraw(it);
+            } else {
+                it.withdraw.get()(it);
+            }
+            if !(SEVERAL_WAITERS.is_marked() && it.has(HAS_NEXT)) {
+                return;
+            }
+            waiter = waiter.add(1);
         }
     }
 }

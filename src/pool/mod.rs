@@ -172,13 +172,9 @@ impl StackPool {
         core::iter::successors(follow(&NEWEST_POOL), move |pool| follow(&pool.state.older_pool))
     }
 
+    /// Takes a slot of this very pool, not of its stand-in.
     #[inline]
     pub(crate) fn take(&'static self) -> Result<&'static Slot> {
-        Native::stand_in(self).take_own()
-    }
-
-    #[inline]
-    fn take_own(&'static self) -> Result<&'static Slot> {
         let slot = Native::lock(self, |cached| -> Result<_> {
             let slot = match cached.take().or_else(|| self.free_list.take()) {
                 Some(slot) => slot,
@@ -230,7 +226,7 @@ impl StackPool {
         impl Drop for Waiting {
             fn drop(&mut self) {
                 if self.0.state.waiting.fetch_sub(1, SeqCst) > 1
-                    && let Ok(slot) = self.0.take_own()
+                    && let Ok(slot) = self.0.take()
                 {
                     // SAFETY: it has just been taken.
                     unsafe { slot.release() };
@@ -238,20 +234,19 @@ impl StackPool {
             }
         }
 
-        let pool = Native::stand_in(self);
-        if pool.state.waiting.load(Relaxed) != 0 && scheduler().try_task().is_some() {
+        if self.state.waiting.load(Relaxed) != 0 && scheduler().is_in_task() {
             // A free slot is for the waiter that it woke.
             yield_now();
         }
         let mut waiting = None;
         loop {
-            match pool.take_own() {
+            match self.take() {
                 Err(Error::NoStack) if waiting.is_none() => {
                     // Counted in before the next look, so that a slot given after it raises.
-                    pool.state.waiting.fetch_add(1, SeqCst);
-                    waiting = Some(Waiting(pool));
+                    self.state.waiting.fetch_add(1, SeqCst);
+                    waiting = Some(Waiting(self));
                 }
-                Err(Error::NoStack) => pool.state.freed.take(WaitReason::Stack)?,
+                Err(Error::NoStack) => self.state.freed.take(WaitReason::Stack)?,
                 outcome => return outcome,
             }
         }

@@ -74,7 +74,12 @@ impl Slot {
 
     #[inline(always)]
     pub(crate) fn stack(&self) -> Stack {
-        stack::with_top(self.top, self.pool.size)
+        self.stack_in(self.pool)
+    }
+
+    #[inline(always)]
+    pub(crate) fn stack_in(&self, own_pool: &StackPool) -> Stack {
+        stack::with_top(self.top, own_pool.size)
     }
 
     pub(crate) fn is_taken(&self) -> bool {
@@ -99,7 +104,7 @@ impl Slot {
 }
 
 impl Home for Slot {
-    #[inline]
+    #[inline(always)]
     unsafe fn release(task: &'static Task) {
         // SAFETY: as the caller promises.
         unsafe { Self::of(task).release() };

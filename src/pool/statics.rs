@@ -129,7 +129,7 @@ impl<P: ObjectPool<Data = Slot>, const COUNT: usize> FreeList for StaticSlots<P,
         size_of::<StaticCell<ObjectBlock<Slot>>>()
     }
 
-    #[inline(never)]
+    #[inline]
     fn take(&self) -> Option<&'static Slot> {
         let object = P::request()?;
         // SAFETY: the block is static, and stays out of the pool until `give` drops the object.

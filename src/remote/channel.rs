@@ -4,7 +4,7 @@ use super::ring::{Ring, Turn};
 use crate::error::{Error, Result, SendError};
 use crate::interruption::{note_new_turn, take_turns};
 use crate::kernel::platform::{Native, Platform};
-use crate::kernel::{Request, WaitReason, Waiter, scheduler};
+use crate::kernel::{WaitReason, Waiter, scheduler};
 use crate::select::{Event, Source};
 use core::cell::Cell;
 
@@ -46,27 +46,27 @@ impl<T, const N: usize> Channel<T, N> {
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let mut value = Some(value);
         let outcome =
-            persist::<_, N>(Turn::<true>(&self.0.ends), WaitReason::Send, self.sender(&mut value));
+            persist(Turn::<true>(&self.0.ends), N, WaitReason::Send, self.sender(&mut value));
         SendError::if_left(value, outcome)
     }
 
     /// Receives, waiting for a value. If that is interrupted, none was taken.
     #[inline]
     pub fn recv(&self) -> Result<T> {
-        persist::<_, N>(Turn::<false>(&self.0.ends), WaitReason::Receive, || self.try_recv())
+        persist(Turn::<false>(&self.0.ends), N, WaitReason::Receive, || self.try_recv())
     }
 
     /// Sending `value`, as an event for [`select!`](crate::select!). It is taken only if it is
     /// sent. With `None`, the event is ready and does nothing.
     #[inline]
     pub fn on_send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<()>> + 'a {
-        Transfer::<_, _, _, N>::new(Turn::<true>(&self.0.ends), self.sender(value))
+        Transfer::new(Turn::<true>(&self.0.ends), N, self.sender(value))
     }
 
     /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
-        Transfer::<_, _, _, N>::new(Turn::<false>(&self.0.ends), || self.try_recv())
+        Transfer::new(Turn::<false>(&self.0.ends), N, || self.try_recv())
     }
 
     /// What tries to send `value`, and leaves it there if it fails.
@@ -109,10 +109,10 @@ impl<T, const N: usize> Default for Channel<T, N> {
     }
 }
 
-/// `Source::backlog`, for a channel of `N` values. Granting a `Turn` changes nothing.
+/// `Source::backlog`, for a channel of `capacity` values.
 #[inline]
-fn backlog<const N: usize>(turn: &impl Request) -> usize {
-    if turn.queue().lock(|_| turn.try_grant()) { N } else { 0 }
+fn backlog<const PUSHES: bool>(turn: Turn<'_, PUSHES>, capacity: usize) -> usize {
+    if turn.latch().lock(|_| turn.has_come()) { capacity } else { 0 }
 }
 
 fn is_blocked<R>(outcome: &Result<R>) -> bool {
@@ -121,12 +121,13 @@ fn is_blocked<R>(outcome: &Result<R>) -> bool {
 
 /// Waits for a [`Transfer`] alone. As a plain loop, it keeps the value in registers.
 #[inline(always)]
-fn persist<R, const N: usize>(
-    turn: impl Request,
+fn persist<R, const PUSHES: bool>(
+    turn: Turn<'_, PUSHES>,
+    capacity: usize,
     reason: WaitReason,
     transfer: impl Fn() -> Result<R>,
 ) -> Result<R> {
-    take_turns(|| backlog::<N>(&turn))?;
+    take_turns(|| backlog(turn, capacity))?;
     let mut outcome = transfer();
     if is_blocked(&outcome) {
         let mut latest = Err(Error::WouldBlock);
@@ -137,7 +138,7 @@ fn persist<R, const N: usize>(
         outcome = latest;
     }
     while is_blocked(&outcome) {
-        let woken = turn.wait(reason);
+        let woken = turn.latch().wait(reason, move || turn.has_come());
         note_new_turn();
         // Even if that was interrupted: a value may have come, and its wake not been delivered.
         outcome = transfer();
@@ -149,25 +150,26 @@ fn persist<R, const N: usize>(
 }
 
 /// The event of `transfer` not failing with `WouldBlock`.
-struct Transfer<Q, F, R, const N: usize> {
-    turn: Q,
+struct Transfer<'a, F, R, const PUSHES: bool> {
+    turn: Turn<'a, PUSHES>,
+    capacity: usize,
     transfer: F,
     result: Cell<Result<R>>,
 }
 
-impl<Q, F, R, const N: usize> Transfer<Q, F, R, N> {
+impl<'a, F, R, const PUSHES: bool> Transfer<'a, F, R, PUSHES> {
     #[inline]
-    fn new(turn: Q, transfer: F) -> Self {
-        Self { turn, transfer, result: Cell::new(Err(Error::WouldBlock)) }
+    fn new(turn: Turn<'a, PUSHES>, capacity: usize, transfer: F) -> Self {
+        Self { turn, capacity, transfer, result: Cell::new(Err(Error::WouldBlock)) }
     }
 }
 
-// SAFETY: links the waiter into the ring's queue.
-unsafe impl<Q: Request, F: Fn() -> Result<R>, R, const N: usize> Source for Transfer<Q, F, R, N> {
+// SAFETY: links the waiter into a latch of the ring.
+unsafe impl<F: Fn() -> Result<R>, R, const PUSHES: bool> Source for Transfer<'_, F, R, PUSHES> {
     const IS_OUTSIDE: bool = true;
 
     fn backlog(&self) -> usize {
-        backlog::<N>(&self.turn)
+        backlog(self.turn, self.capacity)
     }
 
     #[inline]
@@ -180,7 +182,7 @@ unsafe impl<Q: Request, F: Fn() -> Result<R>, R, const N: usize> Source for Tran
 
     unsafe fn enlist(&self, waiter: &Waiter) {
         // SAFETY: as the caller promises.
-        unsafe { self.turn.enlist(waiter) };
+        unsafe { self.turn.latch().enlist(waiter, || self.turn.has_come()) };
     }
 
     unsafe fn settle(&self, has_won: bool) -> bool {
@@ -188,7 +190,7 @@ unsafe impl<Q: Request, F: Fn() -> Result<R>, R, const N: usize> Source for Tran
     }
 }
 
-impl<Q: Request, F: Fn() -> Result<R>, R, const N: usize> Event for Transfer<Q, F, R, N> {
+impl<F: Fn() -> Result<R>, R, const PUSHES: bool> Event for Transfer<'_, F, R, PUSHES> {
     type Output = Result<R>;
 
     #[inline]

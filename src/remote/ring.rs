@@ -9,7 +9,7 @@
 
 use crate::atomic::{AtomicBool, AtomicUsize};
 use crate::error::{Error, Result, SendError};
-use crate::kernel::{RemoteQueue, Request};
+use crate::kernel::Latch;
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 use core::panic::{RefUnwindSafe, UnwindSafe};
@@ -32,7 +32,7 @@ struct End {
     /// Written under the lock, where a relaxed load is therefore exact.
     position: AtomicUsize,
     /// The lock, and the tasks that wait for this end to move.
-    queue: RemoteQueue,
+    latch: Latch,
     /// How far this end is known to be free to go. It is used under the lock.
     limit: [Cell<usize>; PARALLEL as usize],
     /// Keeps what follows off this end's cache line. Alignment would make it slow to allocate.
@@ -43,7 +43,7 @@ impl End {
     const fn new() -> Self {
         Self {
             position: AtomicUsize::new(0),
-            queue: RemoteQueue::new(),
+            latch: Latch::new(),
             limit: [const { Cell::new(0) }; PARALLEL as usize],
             gap: [0; LINE * PARALLEL as usize],
         }
@@ -77,32 +77,30 @@ impl Ends {
     }
 
     pub fn close(&self) {
-        self.back.queue.lock(|_| self.is_closed.store(true, PUBLISH));
+        self.back.latch.lock(|_| self.is_closed.store(true, PUBLISH));
         for end in [&self.back, &self.front] {
-            while end.queue.lock(|waiters| waiters.wake_one()) {}
+            while end.latch.lock(|waiters| waiters.wake_one()) {}
         }
     }
 }
 
-/// A request to be woken once a `push`, or if not `PUSHES` a `pop`, may not have to wait.
+/// A task's turn to `push`, or if not `PUSHES` to `pop`.
+#[derive(Clone, Copy)]
 pub struct Turn<'a, const PUSHES: bool>(pub &'a Ends);
 
-impl<const PUSHES: bool> Request for Turn<'_, PUSHES> {
+impl<'a, const PUSHES: bool> Turn<'a, PUSHES> {
+    /// Where to wait for it.
     #[inline]
-    fn queue(&self) -> &RemoteQueue {
-        if PUSHES { &self.0.front.queue } else { &self.0.back.queue }
+    pub fn latch(self) -> &'a Latch {
+        if PUSHES { &self.0.front.latch } else { &self.0.back.latch }
     }
 
-    /// Under one end's lock, the other may be seen behind where it is. That can only make the ring
-    /// look ready when it is not, which costs a wake too many.
+    /// Asked under that latch's lock, where the other end may be seen behind where it is. That can
+    /// only make the ring look ready when it is not, which costs a wake too many.
     #[inline]
-    fn try_grant(&self) -> bool {
+    pub fn has_come(self) -> bool {
         let difference = self.0.back.position.load(Relaxed) ^ self.0.front.position.load(Relaxed);
         difference != if PUSHES { LAP } else { 0 } || self.0.is_closed()
-    }
-
-    fn give_back(&self) {
-        self.queue().lock(|waiters| waiters.wake_one());
     }
 }
 
@@ -160,7 +158,7 @@ impl<T, const N: usize> Ring<T, N> {
     #[inline(always)]
     pub fn push(&self, value: T) -> Result<(), SendError<T>> {
         let Ends { is_closed, back, front } = &self.ends;
-        back.queue.lock(|receivers| {
+        back.latch.lock(|receivers| {
             let position = back.position.load(Relaxed);
             if is_closed.load(Relaxed) {
                 return Err(SendError { error: Error::Closed, value });
@@ -184,7 +182,7 @@ impl<T, const N: usize> Ring<T, N> {
     #[inline(always)]
     pub fn pop(&self) -> Result<T> {
         let Ends { back, front, .. } = &self.ends;
-        front.queue.lock(|senders| {
+        front.latch.lock(|senders| {
             let position = front.position.load(Relaxed);
             if !front.may_pass(position) {
                 // In this order, since a value may be sent just before the close.
@@ -207,7 +205,7 @@ impl<T, const N: usize> Ring<T, N> {
         let Ends { back, front, .. } = &self.ends;
         // With the front held still, this is the length at the moment when the back is read.
         front
-            .queue
+            .latch
             .lock(|_| Self::distance(front.position.load(Relaxed), back.position.load(OBSERVE)))
     }
 }

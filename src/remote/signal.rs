@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::interruption::take_turns;
-use crate::kernel::{Latch, Request, WaitReason, Waiter};
+use crate::kernel::{Latch, WaitReason, Waiter};
 use crate::select::{Event, Source};
 
 /// A flag that any context may raise, and that one waiting task takes.
@@ -85,7 +85,7 @@ unsafe impl Source for Raised<'_> {
     #[inline]
     unsafe fn enlist(&self, waiter: &Waiter) {
         // SAFETY: as the caller promises.
-        unsafe { self.0.enlist(waiter) };
+        unsafe { self.0.enlist(waiter, || self.0.lower()) };
     }
 }
 

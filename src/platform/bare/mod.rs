@@ -29,10 +29,19 @@ pub(crate) use report;
 
 pub struct Native;
 
+/// At most this many spawns in a row take their time of birth from one reading of the clock.
+const BIRTHS_PER_READING: u8 = 16;
+
+#[repr(C)]
 pub struct State {
     /// One while the fast path is allowed, or else zero. Any context may clear it.
     is_quiet: AtomicU8,
+    /// The same, but a `notify` leaves it as it is.
+    is_settled: AtomicU8,
     has_rung: AtomicBool,
+    births_left: Cell<u8>,
+    /// The latest reading of the clock by a task.
+    latest: Cell<Instant>,
     /// It changes in a critical section, so that a handler sees all of it or none.
     port: Cell<Option<&'static dyn Port>>,
 }
@@ -55,6 +64,7 @@ pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
             assert!(scheduler.platform.port.get().is_none(), "{}", ALREADY_RUNNING);
             scheduler.platform.port.set(Some(port));
         });
+        scheduler.platform.births_left.set(0);
         arch::enter();
         let Ok(value) = scheduler.run(body);
         arch::leave();
@@ -97,12 +107,16 @@ unsafe impl Platform for Native {
     type State = State;
     const STATE: State = State {
         is_quiet: AtomicU8::new(0),
+        is_settled: AtomicU8::new(0),
         has_rung: AtomicBool::new(false),
+        births_left: Cell::new(0),
+        latest: Cell::new(Instant::ZERO),
         port: Cell::new(None),
     };
     type Lock = CriticalSection;
     type Notice = ();
     type Panic = Infallible;
+    const HAS_INTERRUPTS: bool = true;
 
     #[inline(always)]
     fn scheduler() -> &'static Scheduler {
@@ -130,6 +144,7 @@ unsafe impl Platform for Native {
 
     #[inline(always)]
     fn request_reschedule(scheduler: &Scheduler) {
+        scheduler.platform.is_settled.store(0, Ordering::Relaxed);
         scheduler.platform.is_quiet.store(0, Ordering::Release);
     }
 
@@ -141,7 +156,8 @@ unsafe impl Platform for Native {
 
     #[inline(always)]
     fn allow_fast_path(scheduler: &Scheduler) -> bool {
-        let State { is_quiet, has_rung, .. } = &scheduler.platform;
+        let State { is_quiet, is_settled, has_rung, .. } = &scheduler.platform;
+        is_settled.store(1, Ordering::Relaxed);
         is_quiet.store(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         let must_poll = has_rung.load(Ordering::Relaxed);
@@ -153,6 +169,18 @@ unsafe impl Platform for Native {
         must_poll
     }
 
+    #[inline(always)]
+    fn has_only_mail(scheduler: &Scheduler) -> bool {
+        arch::may_block_if(scheduler.platform.is_settled.load(Ordering::Relaxed).into())
+    }
+
+    #[inline(always)]
+    fn dismiss_notice(scheduler: &Scheduler) {
+        // The alarm may have rung since `has_only_mail`.
+        let State { is_quiet, is_settled, .. } = &scheduler.platform;
+        is_quiet.store(is_settled.load(Ordering::Relaxed), Ordering::Relaxed);
+    }
+
     #[inline]
     fn poll(scheduler: &Scheduler) {
         scheduler.expire_timers(Self::now(scheduler));
@@ -161,12 +189,27 @@ unsafe impl Platform for Native {
     #[inline]
     fn idle(scheduler: &Scheduler, deadline: Instant) {
         arch::check_before_idle();
+        scheduler.platform.births_left.set(0);
         port(scheduler).idle(deadline);
     }
 
     #[inline(always)]
     fn now(scheduler: &Scheduler) -> Instant {
-        port(scheduler).now()
+        scheduler.platform.latest.set(port(scheduler).now());
+        scheduler.platform.latest.get()
+    }
+
+    /// Reading a timer would add a tenth to a spawn.
+    #[inline]
+    fn recent_time(scheduler: &Scheduler) -> Instant {
+        let State { births_left, latest, .. } = &scheduler.platform;
+        if births_left.get() == 0 {
+            unlikely();
+            births_left.set(BIRTHS_PER_READING);
+            Self::now(scheduler);
+        }
+        births_left.set(births_left.get() - 1);
+        latest.get()
     }
 
     #[inline(always)]

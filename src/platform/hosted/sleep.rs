@@ -69,7 +69,7 @@ impl Sleep {
 pub fn until_mail(scheduler: &Scheduler, deadline: Instant) {
     let (sleep, port) = (&scheduler.platform.sleep, scheduler.platform.port());
     // With no waiter, no mail can come.
-    if scheduler.outside_waiters.get() == 0 {
+    if scheduler.latch_waiters.get() == 0 {
         return port.idle(deadline);
     }
     if spin(scheduler, deadline, Duration::ZERO, || sleep.has_mail()) {
@@ -103,7 +103,7 @@ fn spin(
 #[inline(never)]
 pub fn retry_if_idle(scheduler: &Scheduler, attempt: &mut dyn FnMut() -> bool) {
     // Another task that waits may be ahead in the queue, or have mail coming.
-    if scheduler.outside_waiters.get() == 0 && scheduler.is_alone() {
+    if scheduler.latch_waiters.get() == 0 && scheduler.is_alone() {
         spin(scheduler, scheduler.alarm.get(), RETRY_SPACING, attempt);
     }
 }

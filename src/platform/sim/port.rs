@@ -9,6 +9,7 @@ use crate::platform::hosted::{
 use crate::time::Instant;
 use core::cell::{Cell, RefCell};
 use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
 use core::time::Duration;
 use std::boxed::Box;
@@ -111,7 +112,7 @@ impl Simulation {
             |bits: u64| (bits ^ bits >> 32).wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let state = (mix(mix(mix(seed))) >> 32) as u32;
         self.random.set(Some(state));
-        scheduler().select_state.set(state);
+        scheduler().select_state.store(state, Relaxed);
     }
 
     pub fn stop_at(&self, limit: Instant) {
@@ -184,7 +185,7 @@ impl Simulation {
 fn has_remote_waits() -> bool {
     // SAFETY: no task runs meanwhile.
     let reasons = unsafe { scheduler().tasks() }.map(Task::wait_reason);
-    scheduler().outside_waiters.get() > reasons.filter(|&it| it == Some(WaitReason::Stack)).count()
+    scheduler().latch_waiters.get() > reasons.filter(|&it| it == Some(WaitReason::Stack)).count()
 }
 
 impl Supervisor for Simulation {

@@ -1,8 +1,8 @@
 //! The order of a wait queue, against a vector.
 
-use super::Groups;
+use super::{Groups, is_alone};
 use crate::kernel::list::Linked;
-use crate::kernel::{Wait, WaitReason, Waiter};
+use crate::kernel::{Task, WaitReason, Waiter};
 use core::cell::Cell;
 use core::ptr;
 use fastrand::Rng;
@@ -11,19 +11,22 @@ use std::vec::Vec;
 
 struct Queue {
     groups: Groups,
+    /// One of each priority.
+    tasks: &'static [Task; 4],
     #[allow(clippy::vec_box, reason = "a waiter must not move")]
     by_arrival: Vec<Box<Waiter>>,
     heads_compared: Cell<usize>,
 }
 
 fn priority(waiter: &Waiter) -> u8 {
-    // SAFETY: `change_at_random` sets it.
-    unsafe { waiter.priority.get() }
+    waiter.task.priority.get()
 }
 
 impl Queue {
     fn new() -> Self {
-        Self { groups: Groups::new(), by_arrival: Vec::new(), heads_compared: Cell::new(0) }
+        let tasks = Box::leak(Box::new([const { Task::new() }; 4]));
+        (1..).zip(&*tasks).for_each(|(priority, task)| task.priority.set(priority));
+        Self { groups: Groups::new(), tasks, by_arrival: Vec::new(), heads_compared: Cell::new(0) }
     }
 
     fn order(&self) -> Vec<&Waiter> {
@@ -31,7 +34,7 @@ impl Queue {
             // SAFETY: each is in the ring of `head`.
             let next =
                 move |it: &&Waiter| Some(unsafe { it.next() }).filter(|&it| !ptr::eq(it, head));
-            core::iter::successors(Some(head), next)
+            core::iter::successors(Some(head), move |it| if is_alone(it) { None } else { next(it) })
         };
         self.groups.heads().flat_map(group).collect()
     }
@@ -42,12 +45,16 @@ impl Queue {
             // SAFETY: every waiter is in the queue.
             return unsafe { self.groups.remove(&waiter) };
         }
-        self.by_arrival.push(Box::new(Wait::begin(WaitReason::Sleep).unwrap().waiter()));
+        self.by_arrival
+            .push(Box::new(Waiter::new(&self.tasks[random.usize(..4)], WaitReason::Send)));
         let waiter = self.by_arrival.last().unwrap();
-        waiter.priority.set(random.u8(1..=4));
         self.heads_compared.set(self.heads_compared.get() + self.groups.heads().count());
         // SAFETY: the waiter is boxed, and is removed before it is dropped or not used again.
-        unsafe { self.groups.insert(waiter, |_| true) };
+        unsafe {
+            if !self.groups.insert_if_empty(waiter) {
+                self.groups.insert(waiter, |_| true);
+            }
+        }
     }
 }
 
@@ -63,7 +70,7 @@ fn waiters_stand_by_priority_then_arrival() {
             assert!(order.eq(expected.into_iter().map(ptr::from_ref)), "seed {seed}");
         }
     };
-    crate::run(|| (0..200).for_each(check));
+    (0..200).for_each(check);
 }
 
 #[test]
@@ -71,7 +78,7 @@ fn joining_takes_as_few_steps_in_a_long_queue_as_in_a_short_one() {
     const CHANGES: usize = 20_000;
     for length in [50, 500, 5_000] {
         let (mut queue, mut random) = (Queue::new(), Rng::with_seed(0));
-        crate::run(|| (0..CHANGES).for_each(|_| queue.change_at_random(&mut random, length)));
+        (0..CHANGES).for_each(|_| queue.change_at_random(&mut random, length));
         let steps = queue.heads_compared.get();
         assert!(steps <= 4 * CHANGES, "{steps} in a queue of {length}");
     }

@@ -1,0 +1,91 @@
+//! Waiting at a latch, and waking the tasks whose waiters have come to the inbox.
+
+use super::latch::{Inbox, LATCH_WAITS};
+use super::list::Linked;
+use super::platform::{Lock, Native, Platform};
+use super::{Latch, Scheduler, Wait, WaitReason};
+use crate::error::Result;
+use crate::hint::unlikely;
+use core::ptr;
+
+impl Scheduler {
+    /// Wakes the task of each waiter in the inbox.
+    #[inline]
+    pub(super) fn deliver_mail(&self) {
+        let Inbox { lock, waiters } = &self.inbox;
+        let mut has_more = LATCH_WAITS.is_marked();
+        while has_more {
+            let waiter;
+            (waiter, has_more) = lock.with(|| (waiters.pop_front(), !waiters.is_empty()));
+            let Some(waiter) = waiter else { return };
+            self.count_latch_waiter(-1);
+            // SAFETY: a waiter is withdrawn from the inbox when its wait ends, so that is still on.
+            unsafe { self.wake(waiter) };
+        }
+    }
+
+    /// The fast path after an interrupt: if all that has happened is one wake that can be direct,
+    /// makes that. Returns whether it did, and so whether the caller is a task that may switch.
+    #[inline(always)]
+    pub(super) fn deliver_directly(&self) -> bool {
+        let Inbox { lock, waiters } = &self.inbox;
+        // SAFETY: the waiter is in the inbox, so its wait is still on.
+        let deliver = || unsafe {
+            let only = waiters.first().filter(|first| ptr::eq(first.next(), *first));
+            let is_done = only.is_some_and(|only| self.wake_directly(only));
+            if is_done {
+                waiters.set_first(None);
+                self.count_latch_waiter(-1);
+                Native::dismiss_notice(self);
+            }
+            is_done
+        };
+        Native::has_only_mail(self) && lock.with(deliver)
+    }
+}
+
+impl Latch {
+    /// Waits until the flag is up, and takes it down. If that is interrupted, no raise was taken.
+    #[cfg_attr(not(tiny), inline(always))]
+    pub fn take(&self, reason: WaitReason) -> Result<()> {
+        if self.try_take() { Ok(()) } else { self.take_next(reason) }
+    }
+
+    /// `take`, for a caller that has just found the flag down.
+    #[cfg_attr(not(tiny), inline(always))]
+    pub fn take_next(&self, reason: WaitReason) -> Result<()> {
+        // A raise that came before the interruption, but was not delivered in time, still counts.
+        self.wait(reason, || self.lower()).or_else(|error| {
+            unlikely();
+            self.try_take().then_some(()).ok_or(error)
+        })
+    }
+
+    /// Waits to be woken, as `enlist` describes.
+    #[cfg_attr(not(tiny), inline(always))]
+    pub fn wait(&self, reason: WaitReason, is_granted: impl FnOnce() -> bool) -> Result<()> {
+        #[cold]
+        #[inline(never)]
+        fn slowly(
+            latch: &Latch,
+            reason: WaitReason,
+            is_granted: impl FnOnce() -> bool,
+        ) -> Result<()> {
+            latch.park(Wait::begin_slowly(reason)?, is_granted)
+        }
+        match Wait::begin_fast(reason) {
+            Some(wait) => self.park(wait, is_granted),
+            None => slowly(self, reason, is_granted),
+        }
+    }
+
+    #[inline(always)]
+    fn park(&self, wait: Wait, is_granted: impl FnOnce() -> bool) -> Result<()> {
+        let waiters = [wait.waiter()];
+        // SAFETY: the latch is borrowed until the wait is over.
+        unsafe {
+            self.enlist(&waiters[0], is_granted);
+            wait.park(&waiters)
+        }
+    }
+}
