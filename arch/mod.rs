@@ -51,11 +51,11 @@ pub unsafe fn abandon_for(parked: &Context, function: Callee, argument: *mut ())
     }
 }
 
-/// Whether `flag`, which is one or zero, is one, and blocking is not forbidden.
+/// A test of whether a flag, which is one or zero, is one, and blocking is not forbidden now.
 #[cfg(not(any(target_arch = "arm", feature = "std")))]
 #[inline(always)]
-pub fn may_block_if(flag: usize) -> bool {
-    flag != 0 && blocking_forbidden() == 0
+pub fn blocking_test() -> impl Fn(usize) -> bool {
+    |flag| flag != 0 && blocking_forbidden() == 0
 }
 
 /// Only Cortex-M has checks that cost too much to make on a switch.

@@ -94,9 +94,9 @@ pub use future::block_on;
 pub use interruption::{checkpoint, deadline, poll_until, shield, timeout, yield_now};
 pub use kernel::{Priority, TaskId, WaitReason, WakePolicy};
 pub use local::TaskLocal;
-pub use platform::run_on;
 #[cfg(feature = "std")]
 pub use platform::{linux::run, sim};
+pub use platform::{run_forever, run_on};
 pub use pool::StackPool;
 pub use scope::{ChildHandle, Scope, scope};
 pub use spawn::{Builder, JoinHandle, set_priority, set_wake_policy, spawn};

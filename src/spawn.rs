@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::kernel::platform::{Native, Panic, Platform};
-use crate::kernel::{Priority, Task, TaskId, WaitReason, WakePolicy, scheduler};
+use crate::kernel::{PRIORITIES, Priority, Task, TaskId, WaitReason, WakePolicy, scheduler};
 use crate::pool::{Phase, Slot, Stack, StackHost, StackPool};
 use crate::select::{Event, queued};
 use core::marker::PhantomData;
@@ -123,6 +123,7 @@ impl Builder {
     /// Sets the task's priority. By default it is `Normal`.
     #[inline]
     pub fn priority(mut self, priority: Priority) -> Self {
+        PRIORITIES.mark();
         self.priority = priority;
         self
     }
@@ -153,7 +154,11 @@ impl Builder {
     pub(crate) fn make_room<S>(mut self) -> Result<Launch<S>> {
         if !scheduler().is_in_task() {
             // Dropped by hand: a drop while unwinding would keep the builder out of registers.
-            drop(self);
+            if cfg!(panic = "unwind") {
+                drop(self)
+            } else {
+                core::mem::forget(self)
+            }
             scheduler().refuse();
         }
         let start = self.stack.carve()?;

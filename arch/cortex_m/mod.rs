@@ -217,10 +217,11 @@ pub fn blocking_forbidden() -> usize {
     (!special!("CONTROL") & ON_PROCESS_STACK) | special!("PRIMASK")
 }
 
-/// Whether `flag`, which is one or zero, is one, and blocking is not forbidden.
+/// A test of whether a flag, which is one or zero, is one, and blocking is not forbidden now.
 #[inline(always)]
-pub fn may_block_if(flag: usize) -> bool {
-    special!("PRIMASK") < (special!("CONTROL") / ON_PROCESS_STACK) & flag
+pub fn blocking_test() -> impl Fn(usize) -> bool {
+    let (mask, control) = (special!("PRIMASK"), special!("CONTROL"));
+    move |flag| mask < (control / ON_PROCESS_STACK) & flag
 }
 
 /// The checks that cost too much to make on a switch.
@@ -306,6 +307,7 @@ unsafe fn move_to_main_stack() {
 
 /// Abandons the running code, and reports an overflow from the top of the handler stack.
 #[cold]
+#[inline(never)]
 fn overflowed(guard: usize) -> ! {
     // SAFETY: nothing that is on either stack runs again.
     unsafe {

@@ -1,5 +1,6 @@
 //! ARMv7-M: MPU region 7 follows the running task's guard, and region 6 guards the handler
-//! stack. A part with no MPU falls back on the canary, at run time.
+//! stack. A part with no MPU falls back on the canary, at run time, unless the `mpu` feature has
+//! left that out.
 
 use super::{Context, Frame, GUARD, away, call_at, mcu, stack_pointer};
 use core::arch::asm;
@@ -44,20 +45,27 @@ super::define_start!("strd r2, r3, [r12]");
 
 #[inline(always)]
 fn has_mpu() -> bool {
+    cfg!(feature = "mpu") || finds_mpu()
+}
+
+#[inline(always)]
+fn finds_mpu() -> bool {
     // SAFETY: MPU_TYPE exists on every part, and is zero without an MPU.
     unsafe { (&raw const (*MPU).features).read_volatile() != 0 }
 }
 
 #[inline(always)]
 pub unsafe fn new_guard(base: usize) -> Guard {
-    // SAFETY: the caller owns the guard, so the region is elsewhere.
-    unsafe { mcu::canary::write(base) };
+    if !cfg!(feature = "mpu") {
+        // SAFETY: the caller owns the guard, so the region is elsewhere.
+        unsafe { mcu::canary::write(base) };
+    }
     let region = TASK_REGION;
     Guard { region, base }
 }
 
 /// Where the running stack's guard is kept. If that is in memory, checks the canary.
-#[inline]
+#[cfg_attr(any(not(tiny), feature = "mpu"), inline)]
 extern "C" fn checked_guard() -> *mut Guard {
     // SAFETY: only the core that has entered gets here, and only in thread mode.
     unsafe {
@@ -84,21 +92,26 @@ unsafe extern "C" fn swap() {
     core::arch::naked_asm!(
         "ldr r12, 3f",
         "ldrd r2, r3, [r12]",
+        ".if {may_lack_mpu}",
         // The registers of an absent MPU read as zero.
         "cbz r3, 2f",
+        ".endif",
         "1: push {{r2-r11, lr}}",
         "str sp, [r0]",
         "ldr sp, [r1]",
         "pop {{r2-r11, pc}}",
+        ".if {may_lack_mpu}",
         "2: push {{r0-r2, lr}}",
         "bl {checked_guard}",
         "mov r12, r0",
         "pop {{r0-r2, lr}}",
         "ldrd r2, r3, [r12]",
         "b 1b",
+        ".endif",
         ".balign 4",
         "3: .word 0xE000ED98",
         checked_guard = sym checked_guard,
+        may_lack_mpu = const !cfg!(feature = "mpu") as u8,
     )
 }
 
@@ -142,12 +155,17 @@ unsafe fn set_regions(attributes: usize) {
 
 #[inline(always)]
 pub unsafe fn enable(move_stacks: impl FnOnce()) {
+    assert!(
+        !cfg!(feature = "mpu") || finds_mpu(),
+        "this part has no MPU: turn the `mpu` feature off"
+    );
     move_stacks();
     // SAFETY: only guards lose access, and an MPU that is already on keeps its mode.
     unsafe {
-        mcu::canary::write(mcu::handler_guard());
-        SOFTWARE.base = mcu::main_guard();
-        if has_mpu() {
+        if !has_mpu() {
+            mcu::canary::write(mcu::handler_guard());
+            SOFTWARE.base = mcu::main_guard();
+        } else {
             set_regions(NO_ACCESS);
             let control = &raw mut (*MPU).control;
             if control.read_volatile() & 1 == 0 {

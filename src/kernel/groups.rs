@@ -3,15 +3,17 @@
 //! Waiters of one priority form a *group*, a ring in order of arrival. The groups are chained
 //! through their heads, highest priority first. So nothing costs more in a long queue.
 
-use super::Waiter;
 use super::list::Linked;
 use super::waiter::Place;
-use crate::hint::{SHORTCUTS, unlikely};
+use super::{PRIORITIES, Waiter};
+use crate::hint::{SHORTCUTS, Used, unlikely};
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
 
 /// Of a task it reads only the priority, so it can also serve under a latch's lock.
 pub struct Groups(Cell<Option<NonNull<Waiter>>>);
+
+static SEVERAL_GROUPS: Used = Used::new();
 
 fn is_alone(waiter: &Waiter) -> bool {
     SHORTCUTS && waiter.place.get() == Place::Alone
@@ -75,10 +77,13 @@ impl Groups {
         // SAFETY: as the caller promises. Each head is in a ring, and has its fields set.
         unsafe {
             while let Some(head) = next {
-                if head.priority.get() == priority && is_alike(head) {
+                let heads = if PRIORITIES.is_marked() { head.priority.get() } else { priority };
+                if heads == priority && is_alike(head) {
                     waiter.place.set(Place::Behind);
                     return waiter.link_before(head);
-                } else if head.priority.get() < priority {
+                }
+                SEVERAL_GROUPS.mark();
+                if heads < priority {
                     break;
                 }
                 (previous, next) = (next, next_head(head));
@@ -109,11 +114,11 @@ impl Groups {
     pub unsafe fn remove(&self, waiter: &Waiter) {
         // SAFETY: as the caller promises.
         unsafe {
-            if SHORTCUTS && self.0.get() == Some(waiter.into()) {
+            if self.0.get() == Some(waiter.into()) {
                 return self.remove_first(waiter);
             }
             let successor = waiter.unlink();
-            if waiter.place.get() == Place::Head {
+            if SEVERAL_GROUPS.is_marked() && waiter.place.get() == Place::Head {
                 let (mut previous, mut head) = (None, self.first());
                 while let Some(other) = head.filter(|&head| !ptr::eq(head, waiter)) {
                     (previous, head) = (head, next_head(other));

@@ -4,7 +4,7 @@
 //! that it holds. So each task has a list of those mutexes, and whatever changes a queue or a
 //! priority works the holder's out again.
 
-use super::{Priority, Scheduler, Task, WaitQueue, WaitReason, scheduler};
+use super::{PRIORITIES, Priority, Scheduler, Task, WaitQueue, WaitReason, scheduler};
 use crate::error::Result;
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
@@ -163,6 +163,7 @@ fn update_priority(mut task: &Task) {
 impl Scheduler {
     /// Sets the priority that a live task has when it inherits none.
     pub fn set_priority(&self, task: &Task, priority: Priority) {
+        PRIORITIES.mark();
         task.own_priority.set(priority as u8);
         update_priority(task);
     }

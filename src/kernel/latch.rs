@@ -117,7 +117,12 @@ impl Latch {
     /// Takes the flag down, and returns whether it was up. The lock must be held.
     #[inline]
     pub fn lower(&self) -> bool {
-        self.is_up().then(|| self.is_up.store(false, Relaxed)).is_some()
+        let was_up = self.is_up();
+        if was_up {
+            unlikely();
+            self.is_up.store(false, Relaxed);
+        }
+        was_up
     }
 
     /// Links `waiter`, to be woken by `wake_one`; or at once, if `is_granted`, which runs under the

@@ -2,6 +2,7 @@
 
 use super::list::{Linked, Links};
 use super::platform::{Native, Panic, Platform};
+use super::scheduler::LISTINGS;
 use super::task::{Birth, Live, flags};
 use super::trace::Event;
 use super::{Priority, Region, Scheduler, Task, TaskId, WaitReason, WakePolicy, scheduler};
@@ -51,13 +52,16 @@ impl Scheduler {
         self.start();
         // As a region, it keeps a `Coroutine` from suspending out of the run.
         let region = Region::Scope { has_failed: &Cell::new(false) };
-        let mut outcome = Native::catch(|| self.first_task.within(region, body));
+        let mut outcome = Native::catch(
+            #[inline(always)]
+            || self.first_task.within(region, body),
+        );
         let mut late_panic = None;
         loop {
             if outcome.is_err() || late_panic.is_some() {
                 self.cancel_all();
             }
-            self.wait_for_the_rest();
+            self.first_task.within(Region::Shield, || self.wait_for_the_rest());
             let Some(next) = CLEAN_UPS.is_marked().then(|| self.clean_ups.pop_front()).flatten()
             else {
                 break;
@@ -73,12 +77,9 @@ impl Scheduler {
         outcome
     }
 
+    #[inline]
     fn start(&'static self) {
-        self.next_id.set(0);
-        self.birth_flags.set(0);
-        self.select_state.store(0, Ordering::Relaxed);
         self.calls_left.store(u8::MAX, Ordering::Relaxed);
-        self.wheel.reset();
         self.alarm.set(Instant::MAX);
         self.set_current(&self.first_task);
         Linked::<Live>::link_alone(&self.first_task);
@@ -91,13 +92,13 @@ impl Scheduler {
         self.trace(&self.first_task, Event::Run);
     }
 
-    fn wait_for_the_rest(&self) {
-        self.first_task.within(Region::Shield, || {
-            while self.has_spawned_tasks() {
-                // Only a deadlock interrupts this, and then the others have been woken too.
-                let _ = self.finishing.wait(WaitReason::Children, &());
-            }
-        });
+    /// The caller is the first task.
+    #[inline]
+    pub fn wait_for_the_rest(&self) {
+        while self.has_spawned_tasks() {
+            // Only a deadlock interrupts this, and then the others have been woken too.
+            let _ = self.finishing.wait(WaitReason::Children, &());
+        }
     }
 
     fn stop(&self) {
@@ -107,6 +108,10 @@ impl Scheduler {
             self.ready.close(&self.first_task, None);
             self.live.set_first(None);
         }
+        self.next_id.set(0);
+        self.birth_flags.set(0);
+        self.select_state.store(0, Ordering::Relaxed);
+        self.wheel.reset();
         self.bookmark.set(None);
         self.ready.set_policy(WakePolicy::Back);
         self.first_task.scheduler.store(ptr::null_mut(), Ordering::Relaxed);
@@ -119,10 +124,12 @@ impl Scheduler {
     /// Makes `task` live and ready.
     ///
     /// # Safety
-    /// The caller owns `task`, which is in the list of live tasks but in no ring.
+    /// The caller owns `task`, which is in no ring.
     #[cfg_attr(not(tiny), inline(always))]
     #[cfg_attr(tiny, inline(never))]
     unsafe fn admit(&self, task: &Task, name: &'static str, priority: Priority) {
+        // SAFETY: the first task is in the list, if only as a ring of its own.
+        unsafe { Linked::<Live>::link_before(task, &self.first_task) };
         task.birth.set(Birth(Native::recent_time(self)));
         task.id.set(TaskId(self.next_id.replace(self.next_id.get().wrapping_add(1))));
         task.name.set(Some(name));
@@ -133,7 +140,7 @@ impl Scheduler {
         task.overdue_calls.set(0);
         task.flags.set(self.birth_flags.get());
         task.priority.set(priority as u8);
-        task.direct_priority.set(priority as u8);
+        task.set_direct_priority(priority as u8);
         task.own_priority.set(priority as u8);
         self.trace(task, Event::Spawn(name, priority));
         // SAFETY: as the caller promises.
@@ -146,11 +153,8 @@ impl Scheduler {
     /// The caller is a task of this scheduler. It owns `new`, and has prepared its context.
     #[inline(always)]
     pub unsafe fn launch(&self, new: &'static Task, name: &'static str, priority: Priority) {
-        // SAFETY: as the caller promises. The first task is live while any other is.
-        unsafe {
-            Linked::<Live>::link_before(new, &self.first_task);
-            self.admit(new, name, priority);
-        }
+        // SAFETY: as the caller promises.
+        unsafe { self.admit(new, name, priority) };
     }
 
     /// Ends the calling task, and returns the one to `leave` for. If the task must be released,
@@ -165,7 +169,9 @@ impl Scheduler {
         // SAFETY: the caller is the running task, and is not the first. Once on the kernel's
         // stack, nothing returns to the task's.
         unsafe {
-            if self.bookmark.get().is_some_and(|bookmark| ptr::eq(bookmark, task)) {
+            if LISTINGS.is_marked()
+                && self.bookmark.get().is_some_and(|bookmark| ptr::eq(bookmark, task))
+            {
                 self.bookmark.set(Some(Linked::<Live>::previous(task)));
             }
             Linked::<Live>::unlink(task).unwrap_unchecked();
@@ -191,6 +197,7 @@ impl Scheduler {
     /// # Safety
     /// As for `exit`.
     #[cfg_attr(not(tiny), inline(never))]
+    #[cfg_attr(tiny, inline(always))]
     unsafe fn exit_slowly<H: Home>(&self, task: &'static Task, must_release: bool) -> ! {
         // Panics if the task has left interrupts masked.
         self.task();
@@ -200,14 +207,10 @@ impl Scheduler {
         }
         // SAFETY: as in `exit`.
         unsafe {
-            self.ready.close(task, Linked::<()>::unlink(task));
+            self.leave_ready_queue(task);
             let owned = if must_release { ptr::from_ref(task) } else { ptr::null() };
-            self.set_current(&self.first_task);
-            arch::abandon_for(
-                &self.first_task.context,
-                release_and_choose::<H>,
-                owned.cast_mut().cast(),
-            )
+            self.call_on_kernel_stack(release_and_choose::<H>, owned.cast_mut().cast());
+            core::hint::unreachable_unchecked()
         }
     }
 
@@ -248,11 +251,14 @@ unsafe extern "C" fn release_and_leave<H: Home>(task: *mut ()) {
 }
 
 /// # Safety
-/// `task` is null, or has ended and is from `H`. The first task is current, and this is its stack.
+/// `task` is null, or has ended and is from `H`. This is the kernel's stack.
 unsafe extern "C" fn release_and_choose<H: Home>(task: *mut ()) {
     // SAFETY: as the caller promises. Every ring is closed.
     unsafe {
-        task.cast::<Task>().as_ref().inspect(|task| H::release(task));
+        scheduler().set_current(&scheduler().first_task);
+        if let Some(task) = task.cast::<Task>().as_ref() {
+            H::release(task);
+        }
         scheduler().leave(scheduler().choose())
     }
 }

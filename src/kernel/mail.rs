@@ -24,23 +24,27 @@ impl Scheduler {
         }
     }
 
-    /// The fast path after an interrupt: if all that has happened is one wake that can be direct,
-    /// makes that. Returns whether it did, and so whether the caller is a task that may switch.
+    /// `Platform::may_switch`, with the fast path after an interrupt: if all that has happened is
+    /// one wake that can be direct, this makes it.
     #[inline(always)]
-    pub(super) fn deliver_directly(&self) -> bool {
-        let Inbox { lock, waiters } = &self.inbox;
-        // SAFETY: the waiter is in the inbox, so its wait is still on.
-        let deliver = || unsafe {
-            let only = waiters.first().filter(|first| ptr::eq(first.next(), *first));
-            let is_done = only.is_some_and(|only| self.wake_directly(only));
-            if is_done {
-                waiters.set_first(None);
-                self.count_latch_waiter(-1);
-                Native::dismiss_notice(self);
-            }
-            is_done
-        };
-        Native::has_only_mail(self) && lock.with(deliver)
+    pub(super) fn may_switch_after_mail(&self) -> bool {
+        let waiters = &self.inbox.waiters;
+        // SAFETY: the lock is held. The waiter is in the inbox, so its wait is still on.
+        Native::may_switch_after(
+            self,
+            #[inline(always)]
+            || unsafe {
+                let only = waiters.first().filter(|first| ptr::eq(first.next(), *first));
+                // A trace needs the general path, which ends the turn first.
+                let is_done =
+                    !cfg!(feature = "trace") && only.is_some_and(|it| self.wake_directly(it));
+                if is_done {
+                    self.count_latch_waiter(-1);
+                    waiters.set_first(None);
+                }
+                is_done
+            },
+        )
     }
 }
 

@@ -40,7 +40,7 @@ pub use queue::WaitQueue;
 pub use ready::WakePolicy;
 pub use region::Region;
 pub use scheduler::{Scheduler, scheduler};
-pub use task::{Priority, Task, TaskId};
+pub use task::{PRIORITIES, Priority, Task, TaskId};
 pub use wait::Wait;
 pub use waiter::{WaitReason, Waiter};
 pub use wheel::Timer;

@@ -75,15 +75,12 @@ pub unsafe trait Platform {
     /// Ends a `request_reschedule`, before its causes are looked at. Returns whether to `poll`.
     fn allow_fast_path(scheduler: &Scheduler) -> bool;
 
-    /// With `HAS_INTERRUPTS`: whether `may_switch` would be true, but for a `notify`.
-    #[inline]
-    fn has_only_mail(_scheduler: &Scheduler) -> bool {
-        false
+    /// `may_switch`. But if only a `notify` forbids that, it may call `deliver` under the lock of the
+    /// inbox. If that returns true, the inbox is empty, and the `notify` is undone.
+    #[inline(always)]
+    fn may_switch_after(scheduler: &Scheduler, _deliver: impl FnOnce() -> bool) -> bool {
+        Self::may_switch(scheduler)
     }
-
-    /// Undoes a `notify`, under the lock of the inbox, which is now empty.
-    #[inline]
-    fn dismiss_notice(_scheduler: &Scheduler) {}
 
     /// False only if there has been no `notify` since the last call.
     #[inline]

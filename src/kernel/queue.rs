@@ -27,8 +27,8 @@ pub struct WaitQueue<P = ()> {
 unsafe fn insert(groups: &Groups, waiter: &Waiter, is_alike: impl Fn(&Waiter) -> bool) {
     #[cfg_attr(not(tiny), cold, inline(never))]
     fn join_others(groups: &Groups, waiter: &Waiter, is_alike: impl Fn(&Waiter) -> bool) {
-        groups.first().inspect(|first| first.task.direct_priority.set(NOT_DIRECT));
-        waiter.task.direct_priority.set(NOT_DIRECT);
+        groups.first().inspect(|first| first.task.set_direct_priority(NOT_DIRECT));
+        waiter.task.set_direct_priority(NOT_DIRECT);
         // SAFETY: as the caller of `insert` promises.
         unsafe { groups.insert(waiter, is_alike) };
     }

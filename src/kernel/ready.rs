@@ -4,8 +4,8 @@
 //! ring and stands for the ring's head; that ring is *open*. A yield is then one step along it.
 //! For anything else the scheduler closes the ring, and opens the one that is to run.
 
-use super::Task;
 use super::list::{Linked, List};
+use super::{PRIORITIES, Priority, Task};
 use crate::hint::{SHORTCUTS, Used};
 use core::cell::Cell;
 
@@ -140,7 +140,10 @@ impl ReadyQueue {
     /// Every ring is closed.
     #[inline]
     pub unsafe fn first<'a>(&self) -> Option<&'a Task> {
-        let ring = self.occupied.get().checked_ilog2()? as usize % RINGS;
+        let ring = match PRIORITIES.is_marked() || POLICY.is_marked() {
+            true => self.occupied.get().checked_ilog2()? as usize % RINGS,
+            false => ring_of(Priority::Normal as u8),
+        };
         let in_turn = self.rings[ring & !1].first();
         if POLICY.is_marked() && self.policy.get() | ring as u8 & 1 != 0 {
             let jumper = self.rings[ring | 1].first();

@@ -190,7 +190,7 @@ impl Scheduler {
     }
 
     /// Wakes a live task if it is parked where a cancellation or a deadline reaches it.
-    #[inline]
+    #[cfg_attr(not(tiny), inline(always))]
     pub fn deliver_interruption(&self, task: &Task) {
         if task.waiters.get().is_some()
             && let Err(error) = task.check_interruption()

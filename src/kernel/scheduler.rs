@@ -9,6 +9,7 @@ use super::task::Live;
 use super::trace::Recorder;
 use super::wheel::NativeWheel;
 use super::{Task, TaskId, WaitQueue};
+use crate::hint::{SHORTCUTS, Used, unlikely};
 use crate::time::Instant;
 use core::cell::Cell;
 use core::ptr;
@@ -46,6 +47,9 @@ pub struct Scheduler {
     pub(super) wheel: NativeWheel,
     pub(super) recorder: Recorder,
 }
+
+/// Marked by whatever sets a `bookmark`.
+pub(super) static LISTINGS: Used = Used::new();
 
 /// The scheduler that the caller runs on, or has interrupted. It may be stopped.
 #[inline(always)]
@@ -104,7 +108,14 @@ impl Scheduler {
     }
 
     #[cfg_attr(not(tiny), inline(always))]
+    #[cfg_attr(tiny, inline(never))]
     pub fn is_in_task(&self) -> bool {
+        if SHORTCUTS && Native::HAS_INTERRUPTS {
+            if Native::may_switch(self) {
+                return true;
+            }
+            unlikely();
+        }
         Native::may_block(self) && self.ready.is_open()
     }
 
@@ -144,6 +155,7 @@ impl Scheduler {
 
     /// The oldest live task that is younger than `last`, which may have ended since it had that id.
     pub fn task_after(&self, last: Option<(&'static Task, TaskId)>) -> Option<&'static Task> {
+        LISTINGS.mark();
         let Some((mut task, id)) = last else { return self.live.first() };
         if !(task.is_on(self) && task.id() == id) {
             task = self.bookmark.get().or(self.live.first())?;

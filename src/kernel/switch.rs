@@ -10,13 +10,10 @@ use super::trace::Event;
 use super::{Scheduler, Task, WaitReason, WakePolicy, scheduler};
 use crate::arch;
 use crate::error::Error;
-use crate::hint::{SHORTCUTS, unlikely};
+use crate::hint::SHORTCUTS;
 use crate::time::Instant;
 use core::mem::ManuallyDrop;
 use core::ptr;
-
-/// Whether to have the fast paths for a wake from an interrupt. A trace needs the general ones.
-const DIRECT_MAIL: bool = SHORTCUTS && Native::HAS_INTERRUPTS && !cfg!(feature = "trace");
 
 /// The task after `task` in its ready ring.
 ///
@@ -41,12 +38,7 @@ impl Scheduler {
 
     #[cfg_attr(not(tiny), inline(always))]
     pub fn yield_now(&self) {
-        if (SHORTCUTS && Native::may_switch(self))
-            || (DIRECT_MAIL && {
-                unlikely();
-                self.deliver_directly()
-            })
-        {
+        if SHORTCUTS && self.may_switch_after_mail() {
             // SAFETY: only the running task may switch.
             unsafe {
                 let task = self.running();
@@ -89,15 +81,29 @@ impl Scheduler {
         Native::while_others_run(|| unsafe {
             // The last task to park sleeps with its ring open, in case one interrupt is all that
             // comes. If that is for the same task, there is no switch at all.
-            if DIRECT_MAIL && self.has_no_peer(task) && self.latch_waiters.get() != 0 {
+            let may_sleep_here = SHORTCUTS && Native::HAS_INTERRUPTS && !cfg!(feature = "trace");
+            if may_sleep_here && self.has_no_peer(task) && self.latch_waiters.get() != 0 {
                 self.on_kernel_stack(|| Native::idle(scheduler(), scheduler().alarm.get()));
-                if self.deliver_directly() {
-                    return Linked::<()>::unlink(task).map_or((), |next| self.switch(task, next));
+                self.may_switch_after_mail();
+                if task.waiters.get().is_none() {
+                    return;
+                } else if let Some(next) = Linked::<()>::unlink(task) {
+                    return self.switch(task, next);
                 }
             }
-            self.ready.close(task, Linked::<()>::unlink(task));
+            self.leave_ready_queue(task);
             self.switch(task, self.choose());
         });
+    }
+
+    /// Closes the open ring, without `running`.
+    ///
+    /// # Safety
+    /// That is its head.
+    #[inline]
+    pub(super) unsafe fn leave_ready_queue(&self, running: &Task) {
+        // SAFETY: as the caller promises.
+        unsafe { self.ready.close(running, Linked::<()>::unlink(running)) };
     }
 
     /// Wakes the tasks whose timers or mail have come. Returns whether it polled the platform.
@@ -189,7 +195,7 @@ impl Scheduler {
     /// # Safety
     /// The scheduler is running, and `function` can be called with `argument`.
     #[cfg_attr(not(tiny), inline(always))]
-    unsafe fn call_on_kernel_stack(&self, function: arch::Callee, argument: *mut ()) {
+    pub(super) unsafe fn call_on_kernel_stack(&self, function: arch::Callee, argument: *mut ()) {
         // SAFETY: unless the first task is running, it has saved its context, and nothing is in
         // use below that.
         unsafe {
@@ -260,14 +266,14 @@ impl Scheduler {
     /// Changes the priority that a live task runs at. Its place in a wait queue stays as it is.
     pub(super) fn move_to_priority(&self, task: &Task, priority: u8) {
         if task.waiters.get().is_some() {
-            task.direct_priority.set(super::task::NOT_DIRECT);
+            task.set_direct_priority(super::task::NOT_DIRECT);
             return task.priority.set(priority);
         }
         // SAFETY: a live task that is not parked is in the ready queue.
         self.with_rings_closed(|| unsafe {
             self.ready.remove(task);
             task.priority.set(priority);
-            task.direct_priority.set(priority);
+            task.set_direct_priority(priority);
             self.ready.push(task, false, task);
         });
     }

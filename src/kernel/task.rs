@@ -7,6 +7,7 @@ use super::region::Entered;
 use super::trace::Turns;
 use super::{Scheduler, WaitReason, Waiter};
 use crate::arch::Context;
+use crate::hint::{SHORTCUTS, Used};
 use crate::time::Instant;
 use core::cell::Cell;
 use core::fmt;
@@ -67,13 +68,16 @@ pub(super) mod flags {
     pub const DISMISSED: u8 = 4;
 }
 
-/// A `Cell<u8>` that other schedulers may read.
-pub(super) struct SharedByte(AtomicU8);
+/// Marked by whatever gives a task a priority other than `Normal`.
+pub static PRIORITIES: Used = Used::new();
 
-impl SharedByte {
+/// A `Priority` as a byte, which other schedulers may read.
+pub(super) struct PriorityCell(AtomicU8);
+
+impl PriorityCell {
     #[inline(always)]
     pub fn get(&self) -> u8 {
-        self.0.load(Relaxed)
+        if PRIORITIES.is_marked() { self.0.load(Relaxed) } else { Priority::Normal as u8 }
     }
 
     #[inline(always)]
@@ -98,7 +102,7 @@ pub struct Task {
     /// The first waiter of the wait that the task is parked in.
     pub(super) waiters: Cell<Option<NonNull<Waiter>>>,
     /// The `Priority` that it runs at, which it may have inherited.
-    pub(super) priority: SharedByte,
+    pub(super) priority: PriorityCell,
     pub(super) flags: Cell<u8>,
     /// `priority`, if its wait has one waiter, which is alone in its queue. Otherwise `NOT_DIRECT`,
     /// which matches no priority, and so forces its wake off the fast path.
@@ -106,16 +110,16 @@ pub struct Task {
     pub(super) own_priority: Cell<u8>,
     /// The scheduler that it is live on, or null.
     pub(super) scheduler: AtomicPtr<Scheduler>,
+    live_links: Links<Task>,
     /// The first of the mutexes that it holds and that others wait for.
     pub(super) contended: Cell<Option<NonNull<Ownership>>>,
     /// How many calls to outside sources have succeeded since it was last interrupted.
     pub overdue_calls: Cell<usize>,
     /// The innermost `timeout`, `shield`, scope or task-local value.
     pub(super) region: AtomicPtr<Entered<'static>>,
-    live_links: Links<Task>,
+    pub(super) birth: LateCell<Birth>,
     pub(super) id: Cell<TaskId>,
     pub(super) name: Cell<Option<&'static str>>,
-    pub(super) birth: LateCell<Birth>,
     /// What a `Waker` of this task raises.
     pub waker: Latch,
     pub(super) turns: Turns,
@@ -130,7 +134,7 @@ impl Task {
             context: Context::new(),
             ready_links: Links::new(),
             waiters: Cell::new(None),
-            priority: SharedByte(AtomicU8::new(0)),
+            priority: PriorityCell(AtomicU8::new(0)),
             flags: Cell::new(0),
             direct_priority: Cell::new(0),
             own_priority: Cell::new(0),
@@ -189,6 +193,13 @@ impl Task {
     pub(super) fn first_waiter(&self) -> Option<&Waiter> {
         // SAFETY: the waiter is in the parked task's frame.
         self.waiters.get().map(|waiter| unsafe { waiter.as_ref() })
+    }
+
+    #[inline(always)]
+    pub(super) fn set_direct_priority(&self, priority: u8) {
+        if SHORTCUTS {
+            self.direct_priority.set(priority);
+        }
     }
 
     #[inline]

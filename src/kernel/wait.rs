@@ -72,7 +72,7 @@ impl Wait {
         for waiter in &waiters[..waiters.len() - 1] {
             SEVERAL_WAITERS.mark();
             waiter.set(HAS_NEXT);
-            task.direct_priority.set(NOT_DIRECT);
+            task.set_direct_priority(NOT_DIRECT);
         }
         task.waiters.set(Some(NonNull::from(waiters).cast()));
         scheduler.trace(task, Event::Wait(self.reason));
@@ -88,8 +88,8 @@ impl Wait {
 }
 
 impl Scheduler {
-    #[cold]
-    #[inline(never)]
+    #[cfg_attr(not(tiny), cold, inline(never))]
+    #[cfg_attr(tiny, inline(always))]
     fn check_wait(&self, reason: WaitReason) -> Result<()> {
         let task = self.task();
         Native::permit(self, Some(reason))?;
@@ -143,13 +143,14 @@ impl Scheduler {
     /// `task` is parked on this scheduler. Unless `has_losers`, its only waiter has won.
     #[cfg_attr(not(tiny), inline(always))]
     unsafe fn end_wait(&self, task: &Task, has_losers: bool) {
-        task.direct_priority.set(task.priority.get());
+        let priority = task.priority.get();
+        task.set_direct_priority(priority);
         self.trace(task, Event::Wake);
         // SAFETY: as the caller promises. The waiters last until the task runs again. It is made
         // ready first, since a withdrawal may change its priority.
         unsafe {
             let first = task.waiters.take().unwrap_unchecked();
-            self.make_ready(task, task.priority.get(), true);
+            self.make_ready(task, priority, true);
             if has_losers {
                 withdraw_losers(first);
             }

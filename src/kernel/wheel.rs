@@ -64,11 +64,12 @@ const WORD: usize = usize::BITS as usize;
 /// How many timers of a slot are read to find the earliest, before settling for the slot's start.
 const SCAN_LIMIT: usize = 8;
 
-/// More slots move a timer less often; fewer save RAM, which is scarce on an MCU.
+/// More slots move a timer less often; fewer save RAM, which is scarce on an MCU. With one,
+/// every expiry looks at every timer.
 const SHAPE: (u32, usize) = match (WORD, cfg!(tiny)) {
     (64, _) => (6, 512),
     (_, false) => (4, 96),
-    (_, true) => (1, 25),
+    (_, true) => (1, 1),
 };
 pub type NativeWheel = Wheel<{ SHAPE.0 }, { SHAPE.1 }, { SHAPE.1.div_ceil(WORD) }>;
 
@@ -141,10 +142,10 @@ impl<const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
             unsorted = &self.slots[slot.min(Self::BEYOND)];
             let start = self.start_of(slot);
             // Some of those beyond may go back there, so the base must pass the earliest of them.
-            let limit = if slot == Self::BEYOND && start <= now { usize::MAX } else { SCAN_LIMIT };
-            let earliest = Self::earliest_in(unsorted, limit).unwrap_or(start);
+            let is_thorough = SLOTS == 1 || (slot == Self::BEYOND && start <= now);
+            let earliest = Self::earliest_in(unsorted, is_thorough).unwrap_or(start);
             self.base.set(earliest.min(now));
-            if start > now {
+            if (if SLOTS == 1 { earliest } else { start }) > now {
                 return Some(Instant::from_micros(earliest));
             }
             if slot == Self::BEYOND {
@@ -161,12 +162,12 @@ impl<const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
     fn place(&self, timer: &Timer, base: u64) {
         let deadline = timer.deadline.as_micros();
         let mut slot = Self::BEYOND;
-        if (deadline ^ base) >> Self::REACH == 0 {
+        if SLOTS > 1 && (deadline ^ base) >> Self::REACH == 0 {
             let level = crate::arch::highest_digit((deadline ^ base) as usize, DIGIT_BITS);
             let digit = (deadline as usize >> (level * DIGIT_BITS)).wrapping_sub(1);
             slot = slot.min(level as usize * Self::LEVEL_SLOTS + digit % Self::LEVEL_SLOTS);
         }
-        if self.slots[slot].is_empty() {
+        if SLOTS > 1 && self.slots[slot].is_empty() {
             self.occupied[slot / WORD].set(self.occupied[slot / WORD].get() | 1 << (slot % WORD));
         }
         // SAFETY: the timer is armed, and has just left its list.
@@ -175,6 +176,9 @@ impl<const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
 
     #[inline]
     fn first_slot(&self) -> Option<usize> {
+        if SLOTS == 1 {
+            return (!self.slots[0].is_empty()).then_some(0);
+        }
         for (index, word) in self.occupied.iter().enumerate() {
             while word.get() != 0 {
                 let slot = index * WORD + word.get().trailing_zeros() as usize;
@@ -199,13 +203,13 @@ impl<const DIGIT_BITS: u32, const SLOTS: usize, const WORDS: usize>
         base & !(((unit << DIGIT_BITS) - 1) as u64) | (digit * unit) as u64
     }
 
-    /// Spares a lone sleeper an alarm and a move for each level. Gives up after `limit` timers.
+    /// Spares a lone sleeper an alarm and a move for each level. Unless thorough, it may give up.
     #[inline]
-    fn earliest_in(slot: &List<Timer>, limit: usize) -> Option<u64> {
+    fn earliest_in(slot: &List<Timer>, is_thorough: bool) -> Option<u64> {
         // SAFETY: nothing is removed meanwhile.
         let mut timers = unsafe { slot.iter() }.enumerate();
         timers.try_fold(u64::MAX, |earliest, (seen, timer)| {
-            (seen < limit).then(|| earliest.min(timer.deadline.as_micros()))
+            (is_thorough || seen < SCAN_LIMIT).then(|| earliest.min(timer.deadline.as_micros()))
         })
     }
 }

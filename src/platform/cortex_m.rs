@@ -51,7 +51,7 @@ fn await_reload() {
 }
 
 /// Makes the counter wrap in `cycles`, and clears the flag.
-#[inline(always)]
+#[cfg_attr(not(tiny), inline(always))]
 fn restart(cycles: u32) {
     // SAFETY: the port owns SysTick.
     unsafe {
@@ -67,11 +67,14 @@ impl Clock {
     fn with<T>(body: impl FnOnce(&mut Self) -> T) -> T {
         let clock = &raw mut CLOCK;
         // SAFETY: one core uses the port, its interrupts are masked, and no `body` nests.
-        arch::masked(|| body(unsafe { &mut *clock }))
+        arch::masked(
+            #[inline(always)]
+            || body(unsafe { &mut *clock }),
+        )
     }
 
     /// The counter, with `end` brought up to date.
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     fn count(&mut self) -> u32 {
         let count = count();
         if has_wrapped() { self.wrap() } else { count }
@@ -91,14 +94,15 @@ impl Clock {
         self.end - (left >> 32)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tiny), inline(always))]
     fn now(&mut self) -> Instant {
         let count = self.count();
         Instant::from_micros(self.time_at(count))
     }
 
     /// Moves the end of the period.
-    #[inline]
+    #[cfg_attr(not(tiny), inline)]
+    #[cfg_attr(tiny, inline(never))]
     fn postpone(&mut self, cycles: i32) {
         let left = i64::from(self.shortfall) - i64::from(cycles) * i64::from(self.cycle);
         self.end = self.end.wrapping_sub((left >> 32) as u64);
@@ -144,20 +148,24 @@ impl SysTick {
         assert!(hz >= 1_000_000, "give the core's clock in Hz, at least 1 MHz");
         let cycle = ((1_000_000 << 32) / u64::from(hz)).min(u32::MAX.into()) as u32;
         // SAFETY: the caller gives us SysTick. Enabling a fault only changes who handles it.
-        Clock::with(|clock| unsafe {
-            RELOAD.write_volatile(PERIOD - 1);
-            CONTROL.write_volatile(RUNNING);
-            // A second start carries on from the time that the first has reached.
-            let end = clock.now().as_micros();
-            restart(PERIOD);
-            // Volatile, or the compiler keeps a flag for `cycle` and tests it in every `now`.
-            (&raw mut *clock).write_volatile(Clock { end, shortfall: 0, cycle });
-            clock.postpone(PERIOD as i32);
-            if arch::FAULT_ENABLE != 0 {
-                HANDLER_CONTROL
-                    .write_volatile(HANDLER_CONTROL.read_volatile() | arch::FAULT_ENABLE);
-            }
-        });
+        Clock::with(
+            #[inline(always)]
+            |clock| unsafe {
+                RELOAD.write_volatile(PERIOD - 1);
+                CONTROL.write_volatile(RUNNING);
+                // A second start carries on from the time that the first has reached.
+                let end = clock.now().as_micros();
+                restart(PERIOD);
+                (clock.end, clock.shortfall) = (end, 0);
+                // Volatile, or the compiler keeps a flag for it, and tests that in every `now`.
+                (&raw mut clock.cycle).write_volatile(cycle);
+                clock.postpone(PERIOD as i32);
+                if arch::FAULT_ENABLE != 0 {
+                    HANDLER_CONTROL
+                        .write_volatile(HANDLER_CONTROL.read_volatile() | arch::FAULT_ENABLE);
+                }
+            },
+        );
         Self {
             rate: ((u64::from(hz) << 16) / 1_000_000) as u32,
             sleep: |_| arch::wait_for_interrupt(),
@@ -199,10 +207,8 @@ unsafe impl<Idle: Fn(Instant)> Port for SysTick<Idle> {
         Clock::with(|clock| {
             let count = clock.count();
             let micros = deadline.as_micros().saturating_sub(clock.time_at(count));
-            if micros >= PERIOD.into() {
-                return;
-            }
-            let cycles = (u64::from(micros as u32) * u64::from(self.rate)) >> 16;
+            let Ok(micros) = u32::try_from(micros) else { return };
+            let cycles = (u64::from(micros) * u64::from(self.rate)) >> 16;
             // Otherwise the wrap that is coming anyway serves as an early alarm.
             if cycles < count.into() {
                 clock.skip(count, (cycles as u32).max(SHORTEST));

@@ -26,7 +26,8 @@ pub mod cortex_m;
 #[cfg(any(target_arch = "riscv32", target_arch = "riscv64", doc))]
 pub mod riscv;
 
-use crate::kernel::Scheduler;
+use crate::error::Result;
+use crate::kernel::{Scheduler, scheduler};
 use native::report;
 pub use port::Port;
 
@@ -44,6 +45,36 @@ const ALREADY_RUNNING: &str =
 #[inline(always)]
 pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
     native::run_on(port, body)
+}
+
+/// [`run_on`], for firmware that never ends. It has no code for putting things back, which saves
+/// flash.
+///
+/// ```no_run
+/// # fn start(port: &dyn cokern::port::Port) -> ! {
+/// cokern::stack_pool!(STACKS, count = 1, size = 1024);
+///
+/// let blink = || while cokern::sleep(cokern::Duration::from_secs(1)).is_ok() {};
+/// cokern::run_forever(port, || cokern::spawn(&STACKS, blink).map(drop))
+/// # }
+/// ```
+///
+/// # Panics
+///
+/// If `body` returns an error, if every task ends, and where `run_on` does.
+#[inline(always)]
+pub fn run_forever(port: &dyn Port, body: impl FnOnce() -> Result<()>) -> ! {
+    run_on(
+        port,
+        #[inline(always)]
+        || {
+            if let Err(error) = body() {
+                panic!("the first task failed: {error}");
+            }
+            scheduler().wait_for_the_rest();
+            panic!("every task has ended: use `run_on` where that is meant")
+        },
+    )
 }
 
 fn report_deadlock(scheduler: &Scheduler) {

@@ -17,7 +17,9 @@ pub use slot::{FREE, Phase, Slot};
 pub use stack::{Stack, pool_bytes};
 pub use statics::{StaticMemory, StaticSlots};
 
+use crate::arch::GUARD;
 use crate::error::{Error, Result};
+use crate::hint::Used;
 use crate::interruption::yield_now;
 use crate::kernel::platform::{Lock, Native, NativeLock};
 use crate::kernel::{Latch, WaitReason, scheduler};
@@ -90,6 +92,7 @@ pub struct PoolState {
     cleared: marks::Cleared,
 }
 
+static RESERVATIONS: Used = Used::new();
 static NEWEST_POOL: AtomicPtr<StackPool> = AtomicPtr::new(ptr::null_mut());
 
 impl PoolState {
@@ -155,6 +158,12 @@ impl StackPool {
         self.memory..self.memory.wrapping_add(self.count * stack::stride(self.size))
     }
 
+    /// The low end of stack number `index`.
+    #[inline]
+    fn limit_of(&self, index: usize) -> *mut u8 {
+        self.memory.wrapping_add(index * stack::stride(self.size) + GUARD)
+    }
+
     /// The slots that have been made, newest first. Any context may walk them.
     pub(crate) fn slots(&self) -> impl ExactSizeIterator<Item = &'static Slot> {
         let made = self.state.made.load(Acquire);
@@ -196,7 +205,7 @@ impl StackPool {
         if index == self.count {
             return Err(Error::NoStack);
         }
-        let stack = Stack::in_pool(self.memory, self.size, index);
+        let stack = Stack::new(self.limit_of(index), self.size, 0);
         // SAFETY: this stack has not been used, nor has its index.
         let slot = unsafe {
             Native::add_stack(self, index, stack)?;
@@ -243,6 +252,7 @@ impl StackPool {
             match self.take() {
                 Err(Error::NoStack) if waiting.is_none() => {
                     // Counted in before the next look, so that a slot given after it raises.
+                    RESERVATIONS.mark();
                     self.state.waiting.fetch_add(1, SeqCst);
                     waiting = Some(Waiting(self));
                 }
@@ -256,13 +266,14 @@ impl StackPool {
     /// The slot was taken from this pool, and nothing uses it any more.
     #[inline]
     unsafe fn give(&self, slot: &'static Slot) {
-        Native::lock(self, |cached| {
+        let is_awaited = Native::lock(self, |cached| {
             slot.usage.store(FREE, Relaxed);
             let displaced = if Native::CACHES { cached.replace(slot) } else { Some(slot) };
             // SAFETY: it was taken from the free list, and is not in use.
             displaced.inspect(|displaced| unsafe { self.free_list.give(displaced) });
+            RESERVATIONS.is_marked() && self.state.waiting.load(Relaxed) != 0
         });
-        if self.state.waiting.load(SeqCst) != 0 {
+        if is_awaited {
             self.state.freed.raise();
         }
         Native::note_given(self);

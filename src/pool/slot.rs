@@ -36,8 +36,9 @@ pub struct Slot {
     /// Zero while it is taken, or else `FREE`, from which a platform may count up as it ages.
     /// It changes under the pool's lock.
     pub(crate) usage: AtomicU8,
+    stagger: u8,
     pub(crate) pool: &'static StackPool,
-    top: *mut u8,
+    limit: *mut u8,
     token: UnsafeCell<Token>,
 }
 
@@ -54,7 +55,8 @@ impl Slot {
             phase: Cell::new(Phase::Running),
             usage: AtomicU8::new(FREE),
             pool,
-            top: Stack::in_pool(pool.memory, pool.size, index).top,
+            stagger: stack::stagger(pool.size, index),
+            limit: pool.limit_of(index),
             token: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
@@ -79,7 +81,7 @@ impl Slot {
 
     #[inline(always)]
     pub(crate) fn stack_in(&self, own_pool: &StackPool) -> Stack {
-        stack::with_top(self.top, own_pool.size)
+        Stack::new(self.limit, own_pool.size, self.stagger)
     }
 
     pub(crate) fn is_taken(&self) -> bool {
@@ -96,7 +98,8 @@ impl Slot {
     ///
     /// # Safety
     /// The caller has taken it, and nothing uses it or its stack any more.
-    #[inline]
+    #[cfg_attr(not(tiny), inline(always))]
+    #[cfg_attr(tiny, inline(never))]
     pub(crate) unsafe fn release(&'static self) {
         // SAFETY: as the caller promises.
         unsafe { self.pool.give(self) };

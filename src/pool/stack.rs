@@ -15,7 +15,7 @@ const MOST_LINES: usize = 32;
 
 /// The distance between neighbouring stacks of `size` bytes.
 pub const fn stride(size: usize) -> usize {
-    size.next_multiple_of(GUARD) + GUARD
+    ((size + (GUARD - 1)) & !(GUARD - 1)) + GUARD
 }
 
 /// The bytes that `count` stacks of `size` bytes take. Panics if no machine could have that many.
@@ -23,6 +23,13 @@ pub const fn pool_bytes(count: usize, size: usize) -> usize {
     let fits = size <= isize::MAX as usize && count <= isize::MAX as usize / stride(size);
     assert!(fits, "the pool is larger than the address space: lower `count` or `size`");
     count * stride(size)
+}
+
+/// How many cache lines to leave above stack number `index`. Page-aligned tops would all compete
+/// for the same few cache sets.
+#[inline]
+pub fn stagger(size: usize, index: usize) -> u8 {
+    if PAGED { (index % (size / 16 / CACHE_LINE).clamp(1, MOST_LINES)) as u8 } else { 0 }
 }
 
 /// The part of a stack that is still free.
@@ -33,14 +40,11 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// Stack number `index` in `memory`, which is aligned to `GUARD`.
-    #[inline]
-    pub fn in_pool(memory: *mut u8, size: usize, index: usize) -> Self {
-        let guard = memory.wrapping_add(index * stride(size));
-        // Page-aligned tops would all compete for the same few cache sets.
-        let lines = (size / 16 / CACHE_LINE).clamp(1, MOST_LINES);
-        let stagger = if PAGED { index % lines * CACHE_LINE } else { 0 };
-        Self { limit: guard.wrapping_add(GUARD), top: guard.wrapping_add(stride(size) - stagger) }
+    /// The stack of `size` bytes above `limit`, less `stagger` cache lines.
+    #[inline(always)]
+    pub fn new(limit: *mut u8, size: usize, stagger: u8) -> Self {
+        let unused = if PAGED { usize::from(stagger) * CACHE_LINE } else { 0 };
+        Self { limit, top: limit.wrapping_add(((size + (GUARD - 1)) & !(GUARD - 1)) - unused) }
     }
 
     #[inline(always)]
@@ -68,13 +72,4 @@ impl Stack {
         self.top = self.top.map_addr(|top| (top - layout.size()) & !(align - 1));
         Ok(self.top.cast())
     }
-}
-
-/// The whole stack of `size` bytes whose top `Stack::in_pool` put at `top`.
-#[inline(always)]
-pub fn with_top(top: *mut u8, size: usize) -> Stack {
-    let round_up = |value: usize| (value + (GUARD - 1)) & !(GUARD - 1);
-    // Without a stagger, the top is aligned already.
-    let limit = top.map_addr(|top| if PAGED { round_up(top) } else { top } - round_up(size));
-    Stack { limit, top }
 }

@@ -74,5 +74,5 @@ fn the_middle_wheel_fires_as_a_sorted_list_would() {
 
 #[test]
 fn the_narrow_wheel_fires_as_a_sorted_list_would() {
-    (0..300).for_each(check::<1, 25, 1>);
+    (0..300).for_each(check::<1, 1, 1>);
 }

@@ -30,7 +30,7 @@ pub(crate) use report;
 pub struct Native;
 
 /// At most this many spawns in a row take their time of birth from one reading of the clock.
-const BIRTHS_PER_READING: u8 = 16;
+const BIRTHS_PER_READING: usize = 16;
 
 #[repr(C)]
 pub struct State {
@@ -39,7 +39,8 @@ pub struct State {
     /// The same, but a `notify` leaves it as it is.
     is_settled: AtomicU8,
     has_rung: AtomicBool,
-    births_left: Cell<u8>,
+    /// The id of the next task for whose birth the clock is read.
+    next_reading: Cell<usize>,
     /// The latest reading of the clock by a task.
     latest: Cell<Instant>,
     /// It changes in a critical section, so that a handler sees all of it or none.
@@ -60,11 +61,15 @@ pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
     // unwinds between `enter` and `leave`.
     unsafe {
         let port = mem::transmute::<&dyn Port, &'static dyn Port>(port);
-        critical_section::with(|_| {
-            assert!(scheduler.platform.port.get().is_none(), "{}", ALREADY_RUNNING);
-            scheduler.platform.port.set(Some(port));
-        });
-        scheduler.platform.births_left.set(0);
+        let is_stopped = critical_section::with(
+            #[inline(always)]
+            |_| {
+                let is_stopped = scheduler.platform.port.get().is_none();
+                is_stopped.then(|| scheduler.platform.port.set(Some(port))).is_some()
+            },
+        );
+        assert!(is_stopped, "{}", ALREADY_RUNNING);
+        scheduler.platform.next_reading.set(0);
         arch::enter();
         let Ok(value) = scheduler.run(body);
         arch::leave();
@@ -109,7 +114,7 @@ unsafe impl Platform for Native {
         is_quiet: AtomicU8::new(0),
         is_settled: AtomicU8::new(0),
         has_rung: AtomicBool::new(false),
-        births_left: Cell::new(0),
+        next_reading: Cell::new(0),
         latest: Cell::new(Instant::ZERO),
         port: Cell::new(None),
     };
@@ -139,7 +144,7 @@ unsafe impl Platform for Native {
 
     #[inline(always)]
     fn may_switch(scheduler: &Scheduler) -> bool {
-        arch::may_block_if(scheduler.platform.is_quiet.load(Ordering::Relaxed).into())
+        arch::blocking_test()(scheduler.platform.is_quiet.load(Ordering::Relaxed).into())
     }
 
     #[inline(always)]
@@ -170,15 +175,20 @@ unsafe impl Platform for Native {
     }
 
     #[inline(always)]
-    fn has_only_mail(scheduler: &Scheduler) -> bool {
-        arch::may_block_if(scheduler.platform.is_settled.load(Ordering::Relaxed).into())
-    }
-
-    #[inline(always)]
-    fn dismiss_notice(scheduler: &Scheduler) {
-        // The alarm may have rung since `has_only_mail`.
+    fn may_switch_after(scheduler: &Scheduler, deliver: impl FnOnce() -> bool) -> bool {
         let State { is_quiet, is_settled, .. } = &scheduler.platform;
-        is_quiet.store(is_settled.load(Ordering::Relaxed), Ordering::Relaxed);
+        let passes = arch::blocking_test();
+        if passes(is_quiet.load(Ordering::Relaxed).into()) {
+            return true;
+        }
+        unlikely();
+        // It is read again, since the alarm may ring before the critical section.
+        let allow = || is_quiet.store(is_settled.load(Ordering::Relaxed), Ordering::Relaxed);
+        passes(is_settled.load(Ordering::Relaxed).into())
+            && critical_section::with(
+                #[inline(always)]
+                |_| deliver().then(allow).is_some(),
+            )
     }
 
     #[inline]
@@ -189,7 +199,7 @@ unsafe impl Platform for Native {
     #[inline]
     fn idle(scheduler: &Scheduler, deadline: Instant) {
         arch::check_before_idle();
-        scheduler.platform.births_left.set(0);
+        scheduler.platform.next_reading.set(scheduler.next_id().into());
         port(scheduler).idle(deadline);
     }
 
@@ -202,13 +212,12 @@ unsafe impl Platform for Native {
     /// Reading a timer would add a tenth to a spawn.
     #[inline]
     fn recent_time(scheduler: &Scheduler) -> Instant {
-        let State { births_left, latest, .. } = &scheduler.platform;
-        if births_left.get() == 0 {
+        let State { next_reading, latest, .. } = &scheduler.platform;
+        if next_reading.get() == scheduler.next_id().into() {
             unlikely();
-            births_left.set(BIRTHS_PER_READING);
+            next_reading.set(next_reading.get().wrapping_add(BIRTHS_PER_READING));
             Self::now(scheduler);
         }
-        births_left.set(births_left.get() - 1);
         latest.get()
     }
 

@@ -56,6 +56,7 @@ impl<'a> Image<'a> {
         cmd!(sh, "cargo rustc --quiet --profile={profile} --target={target} --bin={program}")
             .args(["--features", &contender])
             .args(["workloads", "bulk"].contains(&kind).then(|| format!("--features={kind}")))
+            .args((program == "pair-cokern").then_some("--features=mpu"))
             .arg("--")
             .args(flags)
             // It would replace the flags that an x86_64 image needs.

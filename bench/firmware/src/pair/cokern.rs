@@ -31,10 +31,9 @@ fn receive(queue: &Channel<u32, 4>) -> Result<()> {
 fn main() -> ! {
     let port = cokern::systick_port!(machine::HZ);
     let queue = &*QUEUE.init_with(Channel::new);
-    let _ = cokern::run_on(&port, || -> Result<()> {
+    cokern::run_forever(&port, || {
         spawn(&STACKS, || produce(queue))?.detach();
         spawn(&STACKS, || receive(queue))?.detach();
         Ok(())
-    });
-    panic!()
+    })
 }
