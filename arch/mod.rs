@@ -30,7 +30,11 @@ pub use cpu::*;
 pub unsafe fn jump(to: &Context) -> ! {
     abandon_stack();
     // SAFETY: the caller vouches for `to`, and nobody can switch back to a context that is lost.
+    // On bare metal that is only written.
     unsafe {
+        #[cfg(target_os = "none")]
+        switch(&*core::mem::MaybeUninit::uninit().as_ptr(), to);
+        #[cfg(not(target_os = "none"))]
         switch(&Context::new(), to);
         core::hint::unreachable_unchecked()
     }

@@ -5,8 +5,8 @@ use crate::hint::unlikely;
 use crate::kernel::list::{Linked, Links, List};
 use crate::kernel::platform::{Native, Platform};
 use crate::kernel::{Priority, Region, Task, TaskId, WaitQueue, WaitReason, scheduler};
-use crate::pool::{Phase, StackPool};
-use crate::spawn::{Builder, exit};
+use crate::pool::{Phase, Slot, StackPool};
+use crate::spawn::Builder;
 use core::cell::Cell;
 use core::fmt::Debug;
 use core::marker::PhantomData;
@@ -274,8 +274,10 @@ where
             let _ = Native::catch(|| scope.settle(child.task, Error::Panicked.into()))
                 .map_err(Native::discard);
         }
+        let task = child.task;
         scope.family.remove(child);
-        exit(Phase::Returned)
+        // No handle waits for it, or holds its slot.
+        scheduler().leave(scheduler().exit::<Slot>(task, true))
     }
 }
 

@@ -4,10 +4,12 @@
 //! [`at`], [`after`], and the methods whose names begin with `on_`.
 
 use crate::error::Result;
+use crate::hint::{SHORTCUTS, unlikely};
 use crate::interruption::{note_new_turn, take_turns};
 use crate::kernel::{Timer, Wait, WaitQueue, WaitReason, Waiter, scheduler};
 use crate::time::Instant;
 use core::borrow::Borrow;
+use core::marker::PhantomData;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 pub(crate) use sealed::Source;
@@ -156,25 +158,19 @@ pub unsafe fn wait_for_first<Events: Sources, const N: usize>(
         // Every order is as likely, so events that are ready together, or are woken by the same
         // cause, get equal shares. This is Fisher and Yates's shuffle, cut short at a success.
         let mut fraction = next_fraction();
-        let mut index = draw(&mut fraction, N) as u8;
         // The first try usually succeeds, and needs no table.
-        let (mut shuffled, mut tried) = (None, 0);
-        let order = loop {
-            if events.attempt(index) {
-                return Ok(index.into());
-            }
-            let order: &mut [u8; N] = shuffled.get_or_insert_with(|| {
-                let mut order = core::array::from_fn(|index| index as u8);
-                order.swap(0, usize::from(index) % N);
-                order
-            });
-            tried += 1;
-            if tried >= N {
-                break *order;
-            }
+        let first = draw(&mut { fraction }, N);
+        if SHORTCUTS && events.attempt(first as u8) {
+            return Ok(first);
+        }
+        unlikely();
+        let mut order: [u8; N] = core::array::from_fn(|index| index as u8);
+        for tried in 0..N {
             order.swap(tried, (tried + draw(&mut fraction, N - tried)) % N);
-            index = order[tried];
-        };
+            if !(SHORTCUTS && tried == 0) && events.attempt(order[tried]) {
+                return Ok(order[tried].into());
+            }
+        }
         // SAFETY: as the caller promises.
         if let Some(index) = unsafe { wait_once(events, order, WaitReason::Select) }? {
             if Events::HAS_OUTSIDE {
@@ -235,37 +231,50 @@ unsafe fn wait_once<const N: usize>(
     }
 }
 
-/// An event that takes effect when `attempt` succeeds, or when `queue` wakes it. Either of those
-/// may change the payload, of which `output` makes the result.
-pub(crate) struct Queued<'a, P, Owned, Attempt, Output> {
-    pub queue: &'a WaitQueue<P>,
-    pub payload: Owned,
-    pub attempt: Attempt,
-    pub output: Output,
+/// An event that takes effect when `attempt` succeeds, or when a queue of its owner's wakes it.
+/// Either of those may change the payload, of which `output` makes the result.
+#[inline]
+pub(crate) fn queued<'a, S, P: 'a, Owned: Borrow<P>, R>(
+    owner: &'a S,
+    queue: impl Fn(&S) -> &WaitQueue<P>,
+    payload: Owned,
+    attempt: impl Fn(&S, &P) -> bool,
+    output: impl FnOnce(Owned) -> R,
+) -> impl Event<Output = R> {
+    Queued { owner, queue, payload, attempt, output, brings: PhantomData }
 }
 
-/// The event of `attempt` succeeding, or of `queue` waking the task.
-#[inline]
-pub(crate) fn queued(queue: &WaitQueue, attempt: impl Fn() -> bool) -> impl Event<Output = ()> {
-    Queued { queue, payload: (), attempt: move |_: &()| attempt(), output: |()| () }
+struct Queued<'a, S, Q, P, Owned, A, O> {
+    owner: &'a S,
+    queue: Q,
+    payload: Owned,
+    attempt: A,
+    output: O,
+    brings: PhantomData<&'a P>,
 }
 
 // SAFETY: links the waiter into the queue.
-unsafe impl<P, Owned: Borrow<P>, A: Fn(&P) -> bool, O> Source for Queued<'_, P, Owned, A, O> {
+unsafe impl<S, Q, P, Owned, A, O> Source for Queued<'_, S, Q, P, Owned, A, O>
+where
+    Q: Fn(&S) -> &WaitQueue<P>,
+    Owned: Borrow<P>,
+    A: Fn(&S, &P) -> bool,
+{
     #[inline]
     fn attempt(&self) -> bool {
-        (self.attempt)(self.payload.borrow())
+        (self.attempt)(self.owner, self.payload.borrow())
     }
 
     #[inline]
     unsafe fn enlist(&self, waiter: &Waiter) {
         // SAFETY: as the caller promises.
-        unsafe { self.queue.enlist(waiter, self.payload.borrow(), |_, _| true) };
+        unsafe { (self.queue)(self.owner).enlist(waiter, self.payload.borrow(), |_, _| true) };
     }
 }
 
-impl<P, Owned: Borrow<P>, A: Fn(&P) -> bool, O: FnOnce(Owned) -> R, R> Event
-    for Queued<'_, P, Owned, A, O>
+impl<S, Q, P, Owned, A, O: FnOnce(Owned) -> R, R> Event for Queued<'_, S, Q, P, Owned, A, O>
+where
+    Self: Source,
 {
     type Output = R;
 

@@ -220,7 +220,8 @@ unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(packet: *const ()) -> ! {
                 }
             },
         );
-        exit(outcome.map_or_else(bury, |()| Phase::Returned))
+        let slot = own_slot();
+        scheduler().leave(finish(slot, outcome.map_or_else(bury, |()| Phase::Returned)))
     }
 }
 
@@ -232,25 +233,16 @@ fn bury(panic: Panic) -> Phase {
     Phase::Panicked
 }
 
-/// Ends the calling task.
+/// Ends the calling task, and returns the one to leave for.
 ///
 /// # Safety
-/// It is not the first, and has nothing left to drop.
-#[inline(always)]
-pub(crate) unsafe fn exit(phase: Phase) -> ! {
-    /// It returns, and the switch is made here, so that each call has had its `ret` by then.
-    ///
-    /// # Safety
-    /// The slot is the caller's.
-    #[cfg_attr(not(tiny), inline(always))]
-    unsafe fn finish(slot: &'static Slot, phase: Phase) -> &'static Task {
-        let is_detached = slot.phase.replace(phase) == Phase::Detached;
-        slot.joiners.wake_all();
-        // SAFETY: with no handle, nothing uses the slot once it has been left.
-        unsafe { scheduler().exit::<Slot>(&slot.task, is_detached) }
-    }
-    // SAFETY: as the caller promises.
-    unsafe { scheduler().leave(finish(own_slot(), phase)) }
+/// The slot is the caller's, which has nothing left to drop.
+#[cfg_attr(not(tiny), inline(always))]
+unsafe fn finish(slot: &'static Slot, phase: Phase) -> &'static Task {
+    let is_detached = slot.phase.replace(phase) == Phase::Detached;
+    slot.joiners.wake_all();
+    // SAFETY: with no handle, nothing uses the slot once it has been left.
+    unsafe { scheduler().exit::<Slot>(&slot.task, is_detached) }
 }
 
 /// Owns a task's result, and its stack until that is taken. Dropping it detaches the task.
@@ -299,7 +291,7 @@ impl<T> JoinHandle<T> {
     /// [`wait`](Self::wait), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_finish(&self) -> impl Event<Output = ()> + '_ {
-        queued(&self.slot.joiners, || self.is_finished())
+        queued(self, |it| &it.slot.joiners, (), |it, ()| it.is_finished(), drop)
     }
 
     /// Whether the task has ended.

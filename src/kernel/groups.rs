@@ -61,14 +61,21 @@ impl Groups {
     }
 
     /// Adds `waiter` to the group of its priority whose head `is_alike`, or else to a new one.
+    /// `if_alone` is told of a waiter that has been alone until now.
     ///
     /// # Safety
     /// `waiter` is in no queue, and stays put until it is removed.
     #[inline]
-    pub unsafe fn insert(&self, waiter: &Waiter, is_alike: impl Fn(&Waiter) -> bool) {
+    pub unsafe fn insert(
+        &self,
+        waiter: &Waiter,
+        is_alike: impl Fn(&Waiter) -> bool,
+        if_alone: impl FnOnce(&Waiter),
+    ) {
         let (mut previous, mut next) = (None, self.first());
         if let Some(first) = next.filter(|first| is_alone(first)) {
             unlikely();
+            if_alone(first);
             first.priority.set(first.task.priority.get());
             self.start_group(first, None, None);
         }

@@ -143,7 +143,7 @@ impl Latch {
                 locked.post(waiter);
             } else if !self.waiters.insert_if_empty(waiter) {
                 unlikely();
-                self.waiters.insert(waiter, |_| true);
+                self.waiters.insert(waiter, |_| true, |_| ());
             }
         });
     }

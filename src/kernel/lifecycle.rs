@@ -93,7 +93,7 @@ impl Scheduler {
     }
 
     /// The caller is the first task.
-    #[inline]
+    #[inline(always)]
     pub fn wait_for_the_rest(&self) {
         while self.has_spawned_tasks() {
             // Only a deadlock interrupts this, and then the others have been woken too.

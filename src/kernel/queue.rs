@@ -27,10 +27,11 @@ pub struct WaitQueue<P = ()> {
 unsafe fn insert(groups: &Groups, waiter: &Waiter, is_alike: impl Fn(&Waiter) -> bool) {
     #[cfg_attr(not(tiny), cold, inline(never))]
     fn join_others(groups: &Groups, waiter: &Waiter, is_alike: impl Fn(&Waiter) -> bool) {
-        groups.first().inspect(|first| first.task.set_direct_priority(NOT_DIRECT));
         waiter.task.set_direct_priority(NOT_DIRECT);
         // SAFETY: as the caller of `insert` promises.
-        unsafe { groups.insert(waiter, is_alike) };
+        unsafe {
+            groups.insert(waiter, is_alike, |other| other.task.set_direct_priority(NOT_DIRECT))
+        };
     }
     if !groups.insert_if_empty(waiter) {
         join_others(groups, waiter, is_alike);
@@ -57,13 +58,13 @@ fn wait_slowly_in(reason: WaitReason, groups: &Groups, payload: Option<NonNull<(
 }
 
 /// # Safety
-/// `waiter` is in `groups`, a queue of the caller's scheduler.
+/// `first` is the first waiter of `groups`, a queue of the caller's scheduler.
 #[inline(never)]
-unsafe fn remove_and_wake(groups: &Groups, waiter: &Waiter) {
+unsafe fn wake_first(groups: &Groups, first: &Waiter) {
     // SAFETY: as the caller promises.
     unsafe {
-        groups.remove(waiter);
-        scheduler().wake(waiter);
+        groups.remove_first(first);
+        scheduler().wake(first);
     }
 }
 
@@ -165,7 +166,7 @@ impl<P> WaitQueue<P> {
                 self.groups.clear();
             } else {
                 unlikely();
-                remove_and_wake(&self.groups, first);
+                wake_first(&self.groups, first);
             }
             Some(result)
         }
@@ -197,7 +198,8 @@ impl<P> WaitQueue<P> {
                 return false;
             };
             exchange(best.payload());
-            remove_and_wake(&self.groups, best);
+            self.groups.remove(best);
+            scheduler().wake(best);
         }
         true
     }

@@ -121,11 +121,20 @@ impl Scheduler {
     /// The wait is still on, and `winner` has just been taken out of its source.
     #[cfg_attr(not(tiny), inline(always))]
     pub(super) unsafe fn wake(&self, winner: &Waiter) {
+        /// # Safety
+        /// As for `withdraw_losers`.
+        #[inline(never)]
+        unsafe fn withdraw_others(first: NonNull<Waiter>) {
+            // SAFETY: as the caller promises.
+            unsafe { withdraw_losers(first) };
+        }
         winner.set(HAS_WON);
         // SAFETY: as the caller promises.
         unsafe {
-            let has_others = winner.task.first_waiter().unwrap_unchecked().has(HAS_NEXT);
-            self.end_wait(winner.task, SEVERAL_WAITERS.is_marked() && has_others);
+            let first = self.end_wait(winner.task);
+            if SEVERAL_WAITERS.is_marked() && first.as_ref().has(HAS_NEXT) {
+                withdraw_others(first);
+            }
         }
     }
 
@@ -135,25 +144,25 @@ impl Scheduler {
         if let Some(waiter) = task.first_waiter() {
             waiter.interruption.set(Some(error));
             // SAFETY: it is parked.
-            unsafe { self.end_wait(task, true) };
+            unsafe { withdraw_losers(self.end_wait(task)) };
         }
     }
 
+    /// Makes `task` ready, and returns its first waiter. That comes before any withdrawal, which may
+    /// change its priority.
+    ///
     /// # Safety
-    /// `task` is parked on this scheduler. Unless `has_losers`, its only waiter has won.
+    /// It is parked on this scheduler.
     #[cfg_attr(not(tiny), inline(always))]
-    unsafe fn end_wait(&self, task: &Task, has_losers: bool) {
+    unsafe fn end_wait(&self, task: &Task) -> NonNull<Waiter> {
         let priority = task.priority.get();
         task.set_direct_priority(priority);
         self.trace(task, Event::Wake);
-        // SAFETY: as the caller promises. The waiters last until the task runs again. It is made
-        // ready first, since a withdrawal may change its priority.
+        // SAFETY: as the caller promises. The waiters last until the task runs again.
         unsafe {
             let first = task.waiters.take().unwrap_unchecked();
             self.make_ready(task, priority, true);
-            if has_losers {
-                withdraw_losers(first);
-            }
+            first
         }
     }
 }

@@ -7,7 +7,7 @@
 //! ```
 
 use super::stack::stride;
-use super::{FreeList, PoolState, Slot, StackPool, marks};
+use super::{FreeList, PoolState, Slot, Spaced, StackPool, marks};
 use crate::arch::GUARD;
 use crate::error::{Error, Result};
 use core::cell::Cell;
@@ -27,6 +27,10 @@ struct GivenSlots {
 // SAFETY: a free list is called only under its pool's lock.
 unsafe impl Sync for GivenSlots {}
 
+impl Spaced for GivenSlots {
+    const SPACING: usize = size_of::<Slot>();
+}
+
 impl FreeList for GivenSlots {
     unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot {
         // SAFETY: there is room for the pool's count of slots, for ever.
@@ -34,10 +38,6 @@ impl FreeList for GivenSlots {
             self.slots.add(index).write(Slot::new(pool, index));
             &*self.slots.add(index)
         }
-    }
-
-    fn spacing(&self) -> usize {
-        size_of::<Slot>()
     }
 
     fn take(&self) -> Option<&'static Slot> {

@@ -51,6 +51,8 @@ pub struct StackPool {
     memory: *mut u8,
     state: &'static PoolState,
     free_list: &'static dyn FreeList,
+    /// The distance from each slot to the next, in bytes.
+    spacing: usize,
 }
 
 // SAFETY: the memory is reached only through slots, each of which has one owner at a time.
@@ -66,15 +68,18 @@ pub trait FreeList: Sync {
     /// The index is below the pool's count, and has not been used.
     unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot;
 
-    /// The distance from each slot to the next, in bytes.
-    fn spacing(&self) -> usize;
-
     fn take(&self) -> Option<&'static Slot>;
 
     /// # Safety
     ///
     /// The slot was taken from this free list, and is no longer in use.
     unsafe fn give(&self, slot: &'static Slot);
+}
+
+/// The part of a `FreeList` that is a constant.
+#[doc(hidden)]
+pub trait Spaced {
+    const SPACING: usize;
 }
 
 /// The part of a pool that changes. It starts as zero.
@@ -116,15 +121,15 @@ impl StackPool {
     /// `memory` is aligned to a guard and holds `count` stacks of `size` bytes; `free_list` has room
     /// for as many slots; and they and `state` serve only this pool.
     #[doc(hidden)]
-    pub const unsafe fn new(
+    pub const unsafe fn new<List: FreeList + Spaced>(
         name: &'static str,
         count: usize,
         size: usize,
         memory: *mut u8,
         state: &'static PoolState,
-        free_list: &'static dyn FreeList,
+        free_list: &'static List,
     ) -> Self {
-        Self { name, count, size, memory, state, free_list }
+        Self { name, count, size, memory, state, free_list, spacing: List::SPACING }
     }
 
     /// The name that reports give it.
@@ -167,8 +172,7 @@ impl StackPool {
     /// The slots that have been made, newest first. Any context may walk them.
     pub(crate) fn slots(&self) -> impl ExactSizeIterator<Item = &'static Slot> {
         let made = self.state.made.load(Acquire);
-        let (first, spacing) =
-            (self.state.first_slot.load(Relaxed).addr(), self.free_list.spacing());
+        let (first, spacing) = (self.state.first_slot.load(Relaxed).addr(), self.spacing);
         // SAFETY: slots are never freed, and are complete and exposed before they are counted.
         let slot = move |index| unsafe { &*ptr::with_exposed_provenance(first + index * spacing) };
         (0..made).rev().map(slot)

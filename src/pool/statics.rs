@@ -1,6 +1,6 @@
 //! Pools in `.bss`, on heapless's `ObjectPool`.
 
-use super::{FreeList, Slot, StackPool};
+use super::{FreeList, Slot, Spaced, StackPool};
 use crate::arch::GUARD;
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
@@ -113,6 +113,10 @@ impl<P, const COUNT: usize> StaticSlots<P, COUNT> {
     }
 }
 
+impl<P, const COUNT: usize> Spaced for StaticSlots<P, COUNT> {
+    const SPACING: usize = size_of::<StaticCell<ObjectBlock<Slot>>>();
+}
+
 impl<P: ObjectPool<Data = Slot>, const COUNT: usize> FreeList for StaticSlots<P, COUNT> {
     unsafe fn create(&self, pool: &'static StackPool, index: usize) -> &'static Slot {
         // SAFETY: this is a static, and the index is in range and new. Under the pool's
@@ -123,10 +127,6 @@ impl<P: ObjectPool<Data = Slot>, const COUNT: usize> FreeList for StaticSlots<P,
             P::manage(place.write(ObjectBlock::new(Slot::new(pool, index))));
             self.take().unwrap_unchecked()
         }
-    }
-
-    fn spacing(&self) -> usize {
-        size_of::<StaticCell<ObjectBlock<Slot>>>()
     }
 
     #[inline]

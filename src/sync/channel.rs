@@ -4,7 +4,7 @@ use super::ring::{Ring, read};
 use crate::error::{Error, Result, SendError};
 use crate::hint::unlikely;
 use crate::kernel::{WaitQueue, WaitReason};
-use crate::select::{Event, Queued};
+use crate::select::{Event, queued};
 use core::cell::Cell;
 use core::mem::{self, ManuallyDrop};
 
@@ -109,22 +109,22 @@ impl<T, const N: usize> Channel<T, N> {
     /// sent. With `None`, the event is ready and does nothing.
     #[inline]
     pub fn on_send<'a>(&'a self, value: &'a mut Option<T>) -> impl Event<Output = Result<()>> + 'a {
-        let attempt = |parcel: &Parcel<T>| {
-            let left = parcel.take().and_then(|value| self.offer(value).err());
-            !put(parcel, left) || self.is_closed()
+        let attempt = |channel: &Self, parcel: &Parcel<T>| {
+            let left = parcel.take().and_then(|value| channel.offer(value).err());
+            !put(parcel, left) || channel.is_closed()
         };
         let output = |parcel: &Parcel<T>| {
             if put(parcel, parcel.take()) { Err(Error::Closed) } else { Ok(()) }
         };
-        Queued { queue: &self.senders, payload: &*Cell::from_mut(value), attempt, output }
+        queued(self, |it| &it.senders, &*Cell::from_mut(value), attempt, output)
     }
 
     /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_recv(&self) -> impl Event<Output = Result<T>> + '_ {
-        let attempt = |parcel: &Parcel<T>| put(parcel, self.take()) || self.is_closed();
+        let attempt = |it: &Self, parcel: &Parcel<T>| put(parcel, it.take()) || it.is_closed();
         let output = |parcel: Parcel<T>| parcel.into_inner().ok_or(Error::Closed);
-        Queued { queue: &self.receivers, payload: Cell::new(None), attempt, output }
+        queued(self, |it| &it.receivers, Cell::new(None), attempt, output)
     }
 
     /// Fails every send from now on, and those that are waiting. Receivers still get the values

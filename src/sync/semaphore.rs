@@ -48,7 +48,7 @@ impl Semaphore {
     /// [`acquire`](Self::acquire), as an event for [`select!`](crate::select!).
     #[inline]
     pub fn on_acquire(&self) -> impl Event<Output = ()> + '_ {
-        queued(&self.waiters, || self.try_acquire())
+        queued(self, |it| &it.waiters, (), |it, ()| it.try_acquire(), drop)
     }
 
     /// Gives one permit to the first waiter, or keeps it. The count stops at `usize::MAX`.

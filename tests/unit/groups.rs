@@ -52,7 +52,7 @@ impl Queue {
         // SAFETY: the waiter is boxed, and is removed before it is dropped or not used again.
         unsafe {
             if !self.groups.insert_if_empty(waiter) {
-                self.groups.insert(waiter, |_| true);
+                self.groups.insert(waiter, |_| true, |_| ());
             }
         }
     }

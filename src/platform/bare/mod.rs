@@ -6,14 +6,14 @@ pub mod trace_sink;
 
 use super::{ALREADY_RUNNING, Port};
 use crate::arch;
-use crate::hint::unlikely;
+use crate::hint::{SHORTCUTS, unlikely};
 use crate::kernel::platform::{Lock, Platform};
 use crate::kernel::{Scheduler, Task, scheduler};
 use crate::time::Instant;
 use core::cell::Cell;
 use core::convert::Infallible;
 use core::mem;
-use core::sync::atomic::{AtomicBool, AtomicU8, Ordering, fence};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering, compiler_fence};
 pub use stacks::guard_stacks_with;
 
 /// Logs an error, if there is a log. The format must suit both defmt and core.
@@ -54,6 +54,14 @@ fn port(scheduler: &Scheduler) -> &dyn Port {
     unsafe { scheduler.platform.port.get().unwrap_unchecked() }
 }
 
+/// Has the clock read for the next birth.
+#[inline(always)]
+fn forget_reading(scheduler: &Scheduler) {
+    if SHORTCUTS {
+        scheduler.platform.next_reading.set(scheduler.next_id().into());
+    }
+}
+
 #[inline(always)]
 pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
     let scheduler = scheduler();
@@ -69,7 +77,7 @@ pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
             },
         );
         assert!(is_stopped, "{}", ALREADY_RUNNING);
-        scheduler.platform.next_reading.set(0);
+        forget_reading(scheduler);
         arch::enter();
         let Ok(value) = scheduler.run(body);
         arch::leave();
@@ -149,8 +157,10 @@ unsafe impl Platform for Native {
 
     #[inline(always)]
     fn request_reschedule(scheduler: &Scheduler) {
-        scheduler.platform.is_settled.store(0, Ordering::Relaxed);
-        scheduler.platform.is_quiet.store(0, Ordering::Release);
+        if SHORTCUTS {
+            scheduler.platform.is_settled.store(0, Ordering::Relaxed);
+        }
+        scheduler.platform.is_quiet.store(0, Ordering::Relaxed);
     }
 
     #[inline(always)]
@@ -162,14 +172,17 @@ unsafe impl Platform for Native {
     #[inline(always)]
     fn allow_fast_path(scheduler: &Scheduler) -> bool {
         let State { is_quiet, is_settled, has_rung, .. } = &scheduler.platform;
-        is_settled.store(1, Ordering::Relaxed);
+        if SHORTCUTS {
+            is_settled.store(1, Ordering::Relaxed);
+        }
         is_quiet.store(1, Ordering::Relaxed);
-        fence(Ordering::SeqCst);
+        // The alarm's handler is on this core, and the inbox's lock orders a `notify`.
+        compiler_fence(Ordering::SeqCst);
         let must_poll = has_rung.load(Ordering::Relaxed);
         if must_poll {
             unlikely();
             has_rung.store(false, Ordering::Relaxed);
-            fence(Ordering::SeqCst);
+            compiler_fence(Ordering::SeqCst);
         }
         must_poll
     }
@@ -199,26 +212,31 @@ unsafe impl Platform for Native {
     #[inline]
     fn idle(scheduler: &Scheduler, deadline: Instant) {
         arch::check_before_idle();
-        scheduler.platform.next_reading.set(scheduler.next_id().into());
+        forget_reading(scheduler);
         port(scheduler).idle(deadline);
     }
 
     #[inline(always)]
     fn now(scheduler: &Scheduler) -> Instant {
-        scheduler.platform.latest.set(port(scheduler).now());
-        scheduler.platform.latest.get()
+        let now = port(scheduler).now();
+        if SHORTCUTS {
+            scheduler.platform.latest.set(now);
+        }
+        now
     }
 
     /// Reading a timer would add a tenth to a spawn.
     #[inline]
     fn recent_time(scheduler: &Scheduler) -> Instant {
         let State { next_reading, latest, .. } = &scheduler.platform;
-        if next_reading.get() == scheduler.next_id().into() {
+        if SHORTCUTS {
+            if next_reading.get() != scheduler.next_id().into() {
+                return latest.get();
+            }
             unlikely();
             next_reading.set(next_reading.get().wrapping_add(BIRTHS_PER_READING));
-            Self::now(scheduler);
         }
-        latest.get()
+        Self::now(scheduler)
     }
 
     #[inline(always)]
