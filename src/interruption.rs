@@ -90,7 +90,7 @@ fn give_way(backlog: usize) -> Result<()> {
     scheduler().calls_left.store(0, Relaxed);
     task.overdue_calls.set(task.overdue_calls.get().saturating_add(1));
     let allowed = if error == Error::Cancelled { backlog } else { 1 };
-    if task.overdue_calls.get() > allowed { Err(error) } else { Ok(()) }
+    if task.overdue_calls.get() as usize > allowed { Err(error) } else { Ok(()) }
 }
 
 /// Calls `is_done` until it returns true, with a [`checkpoint`] between calls.

@@ -11,6 +11,7 @@ import gdb
 import gdb.unwinder
 from gdb.FrameDecorator import FrameDecorator
 
+PRIORITIES = ["Low", "Normal", "High", "Urgent"]
 LOW = ["r4", "r5", "r6", "r7"]
 HIGH = ["r8", "r9", "r10", "r11"]
 
@@ -58,19 +59,19 @@ def quoted(name):
 
 class Task:
     def __init__(self, address, scheduler, thread):
-        block = at(address, "cokern::sched::task::Task")
+        block = at(address, "cokern::kernel::task::Task")
         self.address, self.thread = address, thread
         self.id = word_in(block["id"])
-        self.name = text(block["name"])
-        self.priority = variant(block["priority"], "cokern::ready::Priority")
-        self.next = word_in(member(block["roster"], "next"))
-        self.is_first = address == word_in(scheduler["roster"])
+        self.name = text(at(block["name"].address, "&str"))
+        self.priority = PRIORITIES[int(at(block["priority"].address, "u8")) - 1]
+        self.next = word_in(member(block["live_links"], "next"))
+        self.is_first = address == word_in(scheduler["live"])
         # A task that waits with no other ready is still the one on the processor.
         self.is_current = address == word_in(scheduler["current"])
         self.state = "running" if self.is_current else "ready"
-        if word_in(block["wait"]):
-            waiter = at(word_in(block["wait"]), "cokern::sched::wait::Waiter")
-            self.state = "waiting: " + variant(waiter["reason"], "cokern::sched::wait::WaitReason")
+        if word_in(block["waiters"]):
+            waiter = at(word_in(block["waiters"]), "cokern::kernel::waiter::Waiter")
+            self.state = "waiting: " + variant(waiter["reason"], "cokern::kernel::waiter::WaitReason")
         self.registers = None if self.is_current else saved_registers(block["context"].address)
         self.depth = "-" if self.is_first else self.measure_depth()
 
@@ -85,7 +86,7 @@ class Task:
         """The bytes of its stack that are in use now, and the size."""
         slot = at(self.address, "cokern::pool::slot::Slot")
         size = int(slot["pool"].dereference()["size"])
-        used = self.registers and word_in(slot["top"]) - self.registers["sp"]
+        used = self.registers and word_in(slot["limit"]) + size - self.registers["sp"]
         # Otherwise it is on the processor, or on a coroutine's stack.
         return "%s/%d" % (used if used and 0 < used <= size else "?", size)
 
@@ -149,7 +150,9 @@ def all_tasks():
     """Every scheduler's tasks. On Linux each thread may have a scheduler."""
     tasks, seen = [], set()
     with undisturbed(), language("rust"):
-        symbol = find_variable("cokern::sched::scheduler::SCHEDULER")
+        # On Linux each thread has a pointer to its own.
+        pointer = find_variable("cokern::platform::hosted::run::SCHEDULER")
+        symbol = pointer or find_variable("cokern::platform::bare::SCHEDULER")
         if not symbol:
             raise gdb.GdbError("cokern is not here, or has no debug information: set `debug = true`.")
         for thread in sorted(gdb.selected_inferior().threads(), key=lambda thread: thread.num):
@@ -159,8 +162,8 @@ def all_tasks():
             except gdb.error as error:
                 print("Skipping thread %d: %s" % (thread.num, error))
                 continue
-            scheduler = at(address, "cokern::sched::Scheduler")
-            address = word_in(scheduler["roster"])
+            scheduler = at(word(address) if pointer else address, "cokern::kernel::scheduler::Scheduler")
+            address = word_in(scheduler["live"])
             while address and address not in seen:
                 seen.add(address)
                 tasks.append(Task(address, scheduler, thread))
@@ -253,7 +256,7 @@ class Brief:
 
     PLUMBING = re.compile(
         r"__rust_try|core::ops::function::|core::panic::unwind_safe::|std::panic(king)?::catch_unwind"
-        r"|cokern::env::(panics::)?catch|cokern::(scope|spawn)::[^<]*\{closure#"
+        r"|cokern::platform::\S*::catch|cokern::(scope|spawn)::[^<]*\{closure#"
     )
     name, priority, enabled, innermost_level = "cokern", 100, False, 0
 

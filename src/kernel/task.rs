@@ -108,15 +108,15 @@ pub struct Task {
     /// which matches no priority, and so forces its wake off the fast path.
     pub(super) direct_priority: Cell<u8>,
     pub(super) own_priority: Cell<u8>,
-    /// The scheduler that it is live on, or null.
-    pub(super) scheduler: AtomicPtr<Scheduler>,
-    live_links: Links<Task>,
-    /// The first of the mutexes that it holds and that others wait for.
-    pub(super) contended: Cell<Option<NonNull<Ownership>>>,
     /// How many calls to outside sources have succeeded since it was last interrupted.
-    pub overdue_calls: Cell<usize>,
+    pub overdue_calls: Cell<u32>,
     /// The innermost `timeout`, `shield`, scope or task-local value.
     pub(super) region: AtomicPtr<Entered<'static>>,
+    live_links: Links<Task>,
+    /// The scheduler that it is live on, or null.
+    pub(super) scheduler: AtomicPtr<Scheduler>,
+    /// The first of the mutexes that it holds and that others wait for.
+    pub(super) contended: Cell<Option<NonNull<Ownership>>>,
     pub(super) birth: LateCell<Birth>,
     pub(super) id: Cell<TaskId>,
     pub(super) name: Cell<Option<&'static str>>,

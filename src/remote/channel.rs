@@ -112,7 +112,7 @@ impl<T, const N: usize> Default for Channel<T, N> {
 /// `Source::backlog`, for a channel of `capacity` values.
 #[inline]
 fn backlog<const PUSHES: bool>(turn: Turn<'_, PUSHES>, capacity: usize) -> usize {
-    if turn.latch().lock(|_| turn.has_come()) { capacity } else { 0 }
+    if turn.has_come() { capacity } else { 0 }
 }
 
 fn is_blocked<R>(outcome: &Result<R>) -> bool {

@@ -95,8 +95,8 @@ impl<'a, const PUSHES: bool> Turn<'a, PUSHES> {
         if PUSHES { &self.0.front.latch } else { &self.0.back.latch }
     }
 
-    /// Asked under that latch's lock, where the other end may be seen behind where it is. That can
-    /// only make the ring look ready when it is not, which costs a wake too many.
+    /// Under that latch's lock, only the other end may be seen behind where it is. That can only
+    /// make the ring look ready when it is not, which costs a wake too many.
     #[inline]
     pub fn has_come(self) -> bool {
         let difference = self.0.back.position.load(Relaxed) ^ self.0.front.position.load(Relaxed);

@@ -93,11 +93,9 @@ fn test_board(sh: &Shell, board: &Board) -> Result<()> {
     }
     let faults = faults::test(sh, board, &images.join("faults"))?;
     // At opt-level "z" the kernel has no fast paths, and leaves out what a program does not use.
-    if board.name == "mps2-an385" {
-        let images = board.build(sh, IMAGES, Profile::Smallest, &["--bins"])?;
-        board.pass(sh, &images.join("suite"), "")?;
-        board.pass(sh, &images.join("hardware"), "3")?;
-    }
+    let images = board.build(sh, IMAGES, Profile::Smallest, &["--bins"])?;
+    board.pass(sh, &images.join("suite"), "")?;
+    board.pass(sh, &images.join("hardware"), "3")?;
     // Registers are allocated quite differently without the optimiser.
     let profile = if board.target == M23 { Profile::Release } else { Profile::Debug };
     let images = board.build(sh, IMAGES, profile, &["--bin=hardware"])?;

@@ -47,6 +47,13 @@ pub struct State {
     port: Cell<Option<&'static dyn Port>>,
 }
 
+struct Shared(Scheduler);
+
+// SAFETY: any context but a task's touches only the inbox and the atomics; see `Port`.
+unsafe impl Sync for Shared {}
+
+static SCHEDULER: Shared = Shared(Scheduler::new());
+
 /// The scheduler must be running.
 #[inline(always)]
 fn port(scheduler: &Scheduler) -> &dyn Port {
@@ -133,10 +140,6 @@ unsafe impl Platform for Native {
 
     #[inline(always)]
     fn scheduler() -> &'static Scheduler {
-        struct Shared(Scheduler);
-        // SAFETY: any context but a task's touches only the inbox and the atomics; see `Port`.
-        unsafe impl Sync for Shared {}
-        static SCHEDULER: Shared = Shared(Scheduler::new());
         &SCHEDULER.0
     }
 

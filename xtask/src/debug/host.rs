@@ -100,7 +100,9 @@ pub fn memcheck_finds_a_bug_and_nothing_else(sh: &Shell) -> Result<()> {
     }
     let runner = format!("target.'cfg(unix)'.runner='{MEMCHECK}'");
     let suite = ["shared", "kernel", "io", "inspect"].map(|name| format!("--test={name}"));
+    println!("valgrind: NOT RUN for `wait_for_child`, since Debian's lacks `pidfd_open`");
     let tests = cmd!(sh, "cargo test --quiet --release --config {runner} {suite...}");
+    let tests = tests.args(["--", "--skip", "children::"]);
     let output = Output::of(tests.env("COKERN_SEEDS", "0..20"))?;
     output.ended_with(Some(0))?.has(&["test result: ok"])?.lacks(&["=="])?;
     Ok(())
