@@ -1,7 +1,7 @@
 //! What a part of the project declares, so that every command can work on it.
 
 use anyhow::Result;
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 /// One part of the project. Fill in what applies and take the rest from [`Area::EMPTY`].
 ///
@@ -29,6 +29,11 @@ pub type Step = fn(&Shell) -> Result<()>;
 
 /// A piece of work that takes the rest of the command line.
 pub type Command = fn(&Shell, &[String]) -> Result<()>;
+
+/// Runs one of the tests in `tests/system`.
+pub fn system_test(sh: &Shell, name: &str) -> Result<()> {
+    Ok(cmd!(sh, "cargo test --package cokern-system-tests --test {name} -- --nocapture").run()?)
+}
 
 impl Area {
     pub const EMPTY: Self = Self {

@@ -13,7 +13,7 @@ use xshell::Shell;
 
 use crate::area::{Area, Crate};
 use image::{DIRECTORY, Image};
-use plan::{ARM, Build, COKERN, Figures, Filter, Key, RISCV, ROWS, SIZES, WORKLOADS, X86};
+use plan::{ARM, Build, COKERN, Figures, Filter, Key, LTO, RISCV, ROWS, SIZES, WORKLOADS, X86};
 
 pub const AREA: Area = Area {
     name: "bench_firmware",
@@ -52,9 +52,11 @@ Words after `--` narrow the run, in any order:
   processors  arm riscv x86
   profiles    lto no-lto small
   trace       print the instructions of each row and workload, and the symbols of `size`
-  budgets     measure cokern and rewrite the budgets that `cargo xtask test` holds it to";
+  budgets     measure the rows in budgets.txt again, and rewrite the budgets that `cargo xtask test` holds it to";
 
 const BUDGETS: &str = "bench/firmware/budgets.txt";
+/// This leaves room for another compiler's choices.
+const MARGIN_PERCENT: u32 = 3;
 
 fn bench(sh: &Shell, args: &[String]) -> Result<()> {
     let known = Filter(plan::words().chain(["trace", "budgets"]).map(Into::into).collect());
@@ -63,9 +65,8 @@ fn bench(sh: &Shell, args: &[String]) -> Result<()> {
     }
     let filter = Filter(args.to_vec());
     if filter.has("budgets") {
-        ensure!(args.len() == 1, "`budgets` covers every row, so it takes no other word");
-        let figures = measure_budgeted(sh)?;
-        let lines = figures.iter().map(|(key, most)| format!("{key} {most}\n"));
+        ensure!(args.len() == 1, "`budgets` takes no other word");
+        let lines = measure_budgeted(sh)?.into_iter().map(|(row, _, now)| format!("{row} {now}\n"));
         return Ok(sh.write_file(BUDGETS, lines.collect::<String>())?);
     }
     table::print(&measure(sh, filter.builds(), &filter)?);
@@ -76,16 +77,10 @@ fn bench(sh: &Shell, args: &[String]) -> Result<()> {
 }
 
 fn test(sh: &Shell) -> Result<()> {
-    let budgets = sh.read_file(BUDGETS)?;
     let mut faults = Vec::new();
-    for (key, figure) in measure_budgeted(sh)? {
-        let prefix = format!("{key} ");
-        let budget = budgets.lines().find_map(|line| line.strip_prefix(&prefix));
-        let budget: u32 = budget.with_context(|| format!("{key} has no budget"))?.parse()?;
-        // Timers fire in that row, and their phase alone moves its count by up to 1.7%.
-        let margin = if key.row == "lock" { budget / 50 } else { 0 };
-        if figure > budget + margin {
-            faults.push(format!("{key} takes {figure}, over its budget of {budget}"));
+    for (row, budget, figure) in measure_budgeted(sh)? {
+        if figure * 100 > budget * (100 + MARGIN_PERCENT) {
+            faults.push(format!("{row} takes {figure}, over its budget of {budget}"));
         }
     }
     let symbols = Image::pair(sh, COKERN)?.symbols()?;
@@ -99,16 +94,24 @@ fn test(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-fn measure_budgeted(sh: &Shell) -> Result<Figures> {
-    let filter = Filter(vec![COKERN.into()]);
-    let figures = measure(sh, filter.builds().filter(Build::has_every_row), &filter)?;
+/// Each row that has a budget on Cortex-M3, with that and its figure now.
+fn measure_budgeted(sh: &Shell) -> Result<Vec<(String, u32, u32)>> {
+    let text = sh.read_file(BUDGETS)?;
+    let budgets: Vec<_> = text.lines().filter_map(|line| line.split_once(' ')).collect();
+    let words = budgets.iter().map(|&(row, _)| row).chain([COKERN, ARM.name, LTO, "size"]);
+    let filter = Filter(words.map(Into::into).collect());
+    let figures = measure(sh, filter.builds(), &filter)?;
     table::print(&figures);
-    Ok(figures)
+    let compare = |(row, budget): (&str, &str)| {
+        let found = figures.iter().find(|(key, _)| key.row == row && key.load == 1);
+        Ok((row.into(), budget.parse()?, *found.with_context(|| format!("no row is {row:?}"))?.1))
+    };
+    budgets.into_iter().map(compare).collect()
 }
 
 /// Counts do not depend on the host's load, so the builds are measured side by side.
 fn measure(sh: &Shell, builds: impl Iterator<Item = Build>, filter: &Filter) -> Result<Figures> {
-    crate::runner::install(sh)?;
+    rig::runner::install(sh)?;
     let empty = &Image::pair(sh, "empty")?.footprint()?;
     thread::scope(|scope| {
         let start = |build| {

@@ -5,12 +5,16 @@ use xshell::{Shell, cmd};
 
 use crate::area::{Area, Crate};
 
-const DIRECTORY: &str = "bench/host";
+const DIRECTORY: &str = "bench";
 
 pub const AREA: Area = Area {
     name: "host",
     build_packages: &["g++", "libboost-fiber-dev"],
-    crates: &[Crate { dir: DIRECTORY, args: &["--workspace"], ..Crate::DEFAULT }],
+    crates: &[Crate {
+        dir: DIRECTORY,
+        args: &["-pharness", "-ppeers", "-psubject"],
+        ..Crate::DEFAULT
+    }],
     packages: &["valgrind"],
     test: Some(test),
     bench: Some(bench),
@@ -19,7 +23,7 @@ pub const AREA: Area = Area {
 
 /// Fails if cokern takes more instructions than its budget allows. No peer is built.
 fn test(sh: &Shell) -> Result<()> {
-    bench(sh, &["--instructions".into()])
+    bench(sh, &["--check-budget".into()])
 }
 
 fn bench(sh: &Shell, args: &[String]) -> Result<()> {

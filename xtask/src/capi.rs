@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::area::{Area, Crate, HOST};
-use crate::paths::target_dir;
+use rig::paths::target_dir;
 
 const SONAME: &str = "libcokern.so.0";
 

@@ -1,23 +1,14 @@
 //! Freestanding x86_64 images.
 
 mod bench;
-mod checks;
-pub mod server;
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::area::{Area, Boot, Crate, HOST};
-use crate::paths;
-
-const TARGET: &str = "x86_64-unknown-none";
-const WORKSPACE: &str = "qemu/x86_64";
-const BARE: &str = "qemu/x86_64/bare";
-const STARTER: &str = "starters/x86_64";
-const BOARDS: &[&str] = &["microvm", "q35", "pc"];
+use crate::area::{Area, Boot, Crate, HOST, system_test};
+use rig::image::{BARE, BOARDS, IMAGES, STARTER, TARGET, build};
 
 const IMAGE: Crate = Crate { targets: &[TARGET], ..Crate::DEFAULT };
 
@@ -25,7 +16,9 @@ pub const AREA: Area = Area {
     name: "image",
     packages: &["qemu-system-x86", "binutils", "curl", "wrk"],
     crates: &[
-        Crate { dir: WORKSPACE, args: &["--workspace"], ..IMAGE },
+        Crate { dir: "qemu/x86_64", args: &[], ..IMAGE },
+        Crate { dir: "qemu/x86_64/virtio", args: &[], ..IMAGE },
+        Crate { dir: IMAGES, args: &[], ..IMAGE },
         Crate { dir: BARE, args: &[], ..IMAGE },
         Crate { dir: STARTER, args: &["--bins", "--tests"], ..IMAGE },
         Crate { dir: "examples/http-handler", targets: &[HOST], ..Crate::DEFAULT },
@@ -38,28 +31,21 @@ pub const AREA: Area = Area {
             args: &["--lib"],
         },
     ],
-    test: Some(checks::all),
+    test: Some(test),
     bench: Some(bench::table),
     boards: BOARDS,
     boot: Some(boot),
     ..Area::EMPTY
 };
 
-/// Builds images in `dir`, and returns the directory that they are in.
-fn build(sh: &Shell, dir: &str, release: bool, selection: &[&str]) -> Result<PathBuf> {
-    let _dir = sh.push_dir(dir);
-    let (profile, folder) = if release { ("release", "release") } else { ("dev", "debug") };
-    // RUSTFLAGS would replace the flags that an image needs.
-    cmd!(sh, "cargo build --quiet --profile {profile} {selection...}")
-        .env_remove("RUSTFLAGS")
-        .quiet()
-        .run()?;
-    Ok(paths::target_dir().join(TARGET).join(folder))
+fn test(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo test --quiet --package cokern-http-handler --package cokern-smoltcp").run()?;
+    system_test(sh, "images")
 }
 
 fn boot(sh: &Shell, request: &Boot) -> Result<()> {
     let Boot { name, board, release, runner_args } = request;
-    let dir = if name == "bare" { BARE } else { WORKSPACE };
+    let dir = if name == "bare" { BARE } else { IMAGES };
     let image = build(sh, dir, *release, &["--bin", name])?.join(name);
     let needs: &[&str] = match name.as_str() {
         "http" if runner_args.iter().any(|arg| arg.starts_with("--forward")) => &[],

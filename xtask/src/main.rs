@@ -2,8 +2,6 @@
 
 mod area;
 mod lint;
-mod paths;
-mod runner;
 mod setup;
 
 mod bench_firmware;
@@ -23,6 +21,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use pico_args::Arguments;
+use rig::{runner, shell};
 use xshell::Shell;
 
 use area::{Area, Boot};
@@ -123,7 +122,8 @@ fn boot(args: &[String]) -> Result<()> {
     let board: Option<String> = args.opt_value_from_str("--board")?;
     let release = args.contains("--release");
     let name: String = args.free_from_str().context("name the image to boot")?;
-    let usual = if firmware::ONLY_HERE.contains(&&*name) { firmware::BOARD } else { DEFAULT_BOARD };
+    let usual =
+        if firmware::ONLY_HERE.contains(&&*name) { rig::board::USUAL } else { DEFAULT_BOARD };
     let request = Boot {
         board: board.as_deref().unwrap_or(usual).to_lowercase(),
         release,
@@ -180,14 +180,6 @@ fn for_each(areas: &[&Area], work: impl Fn(&Shell, &Area) -> Result<()>) -> Resu
     eprintln!("{summary}");
     ensure!(failed.is_empty(), "failed: {}", names(failed));
     Ok(())
-}
-
-fn shell() -> Result<Shell> {
-    let sh = Shell::new()?;
-    sh.change_dir(paths::root());
-    // Absolute, so that projects copied out of the repository share it too.
-    sh.set_var("CARGO_TARGET_DIR", paths::target_dir());
-    Ok(sh)
 }
 
 fn split_at_dashes(args: &[String]) -> (&[String], &[String]) {

@@ -10,6 +10,7 @@ pub const AREA: Area = Area {
     packages: &["qemu-system-x86", "qemu-system-arm", "qemu-system-misc"],
     crates: &[
         Crate { dir: "xtask", ..Crate::DEFAULT },
+        Crate { dir: "tests/system", ..Crate::DEFAULT },
         Crate { dir: "qemu/runner", ..Crate::DEFAULT },
         Crate {
             dir: "qemu/runner/tests/probe",

@@ -9,7 +9,7 @@ use xshell::Shell;
 
 use super::image::Image;
 use super::plan::{Build, COKERN, PROFILES, X86};
-use crate::image::server::Server;
+use rig::server::Server;
 
 const MEBIBYTES: usize = 32;
 const PIECE: usize = 64 * 1024;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::plan::{ARM, Build, X86};
-use crate::paths;
+use rig::paths;
 
 pub const DIRECTORY: &str = "bench/firmware";
 

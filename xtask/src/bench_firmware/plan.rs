@@ -99,7 +99,7 @@ impl Build {
     }
 
     /// Each row takes a compilation of its own, so the other builds run only the workloads.
-    pub fn has_every_row(&self) -> bool {
+    fn has_every_row(&self) -> bool {
         self.processor == ARM || self.profile == LTO
     }
 
@@ -128,12 +128,6 @@ pub struct Key {
     pub build: Build,
     /// One, or ten for ten times the load.
     pub load: u32,
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {} x{}", self.row, self.build, self.load)
-    }
 }
 
 pub type Figures = BTreeMap<Key, u32>;

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use super::{BOARDS, WORKSPACE, build, server::Server};
-use crate::runner;
+use rig::image::{BOARDS, IMAGES, build};
+use rig::runner;
+use rig::server::Server;
 
 pub fn table(sh: &Shell, _: &[String]) -> Result<()> {
     runner::install(sh)?;
-    let images = build(sh, WORKSPACE, true, &["--bin=demo", "--bin=http"])?;
+    let images = build(sh, IMAGES, true, &["--bin=demo", "--bin=http"])?;
     println!("| x86_64 image | |\n|---|---|");
     for name in ["demo", "http"] {
         let image = images.join(name);

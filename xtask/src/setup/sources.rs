@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::{Result, bail};
 use xshell::{Shell, cmd};
 
-use crate::paths;
+use rig::paths;
 
 /// An unreachable server can keep rustup waiting for ever.
 const RUSTUP_SECONDS: &str = "120";

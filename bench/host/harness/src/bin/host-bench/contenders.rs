@@ -49,7 +49,7 @@ pub const CONTENDERS: &[Contender] = &[
     peer("corosensei", "host-corosensei"),
     Contender { role: Role::Floor, ..peer("floor", "host-floor") },
     Contender { name: "no-LTO", role: Role::Variant, profile: "plain", ..COKERN },
-    Contender { name: "opt-s", role: Role::Variant, profile: "small", ..COKERN },
+    Contender { name: "opt-s", role: Role::Variant, profile: "plain-small", ..COKERN },
     Contender { name: "sim", role: Role::Variant, clock: "virtual", ..COKERN },
 ];
 

@@ -60,8 +60,9 @@ fn read_budget() -> Result<BTreeMap<String, f64>> {
         .collect()
 }
 
-/// Prints the counts. Fails if one is over its budget, unless asked to `update` the budget instead.
-pub fn check(cases: &[Case], update: bool) -> Result<()> {
+/// Prints the counts of `cases`; or with `only_budgeted`, of those that have a budget. Fails if one
+/// is over that, unless asked to `update` the budget instead.
+pub fn check(cases: &[Case], only_budgeted: bool, update: bool) -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "the instruction budget is for x86_64");
     ensure!(cases.iter().any(is_countable), "none of these rows has an exact instruction count");
     COUNTED.build()?;
@@ -69,12 +70,16 @@ pub fn check(cases: &[Case], update: bool) -> Result<()> {
     let mut rows = vec![["", "instructions", "budget"].map(String::from).to_vec()];
     let mut over = Vec::new();
     for &case in cases.iter().filter(|case| is_countable(case)) {
+        let allowed = budget.get_mut(&case.to_string());
+        if only_budgeted && allowed.is_none() {
+            continue;
+        }
         let counted = count(case)?;
-        let allowed = budget.insert(case.to_string(), counted);
-        if allowed.is_none_or(|allowed| counted > allowed * TOLERANCE) {
+        let allowed = allowed.map(|allowed| std::mem::replace(allowed, counted));
+        if allowed.is_some_and(|allowed| counted > allowed * TOLERANCE) {
             over.push(case.to_string());
         }
-        let allowed = allowed.map_or("none".into(), |allowed| format!("{allowed:.1}"));
+        let allowed = allowed.map_or(String::new(), |allowed| format!("{allowed:.1}"));
         rows.push(vec![case.title(), format!("{counted:.1}"), allowed]);
     }
     print_markdown(&rows);

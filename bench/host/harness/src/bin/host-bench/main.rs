@@ -18,8 +18,9 @@ cargo xtask bench host -- [ROW[/LOAD]...] [CONTENDER...] [OPTION...]
 
   --repeats N      runs of each cell, of which the median is shown (default 5)
   --chart FILE     also write the headline rows as an SVG bar chart
-  --instructions   count cokern's instructions instead, and check them against budget.txt
-  --update-budget  count them and rewrite budget.txt";
+  --instructions   count cokern's instructions instead
+  --check-budget   count those of the rows in budget.txt, and fail if they are over it
+  --update-budget  count the same, and rewrite budget.txt";
 
 fn main() -> ExitCode {
     run().map_or_else(
@@ -41,7 +42,7 @@ fn run() -> Result<()> {
     let all: Vec<_> =
         ROWS.iter().flat_map(|row| row.loads.iter().map(move |&load| Case { row, load })).collect();
     let (mut cases, mut contenders) = (Vec::<Case>::new(), Vec::<&Contender>::new());
-    let (mut repeats, mut chart, mut count, mut update) = (5, None, false, false);
+    let (mut repeats, mut chart, mut count, mut check, mut update) = (5, None, false, false, false);
     let mut arguments = std::env::args().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.to_lowercase().as_str() {
@@ -57,6 +58,7 @@ fn run() -> Result<()> {
             }
             "--chart" => chart = Some(arguments.next().context("--chart needs a file name")?),
             "--instructions" => count = true,
+            "--check-budget" => check = true,
             "--update-budget" => update = true,
             word => {
                 let chosen = cases.len() + contenders.len();
@@ -78,8 +80,8 @@ fn run() -> Result<()> {
     if contenders.is_empty() {
         contenders.extend(CONTENDERS);
     }
-    if count || update {
-        return instructions::check(&cases, update);
+    if count || check || update {
+        return instructions::check(&cases, !count, update);
     }
 
     contenders.iter().try_for_each(|contender| contender.build())?;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::output::Output;
-use crate::paths;
+use rig::output::Output;
+use rig::paths;
 
 /// A debug build, and an optimised one with debug information and frame pointers.
 fn examples(sh: &Shell) -> Result<[PathBuf; 2]> {

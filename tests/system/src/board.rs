@@ -5,8 +5,40 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use super::{M3, M23, MCUS};
+use crate::output::Output;
 use crate::paths;
+
+pub const MCUS: &[&str] = &[
+    "thumbv6m-none-eabi",
+    M3,
+    "thumbv7em-none-eabihf",
+    "thumbv8m.main-none-eabihf",
+    "riscv32imac-unknown-none-elf",
+    "riscv32imc-unknown-none-elf",
+    "riscv64gc-unknown-none-elf",
+];
+pub const M3: &str = "thumbv7m-none-eabi";
+/// It runs the same code as ARMv6-M, so it gets fewer builds.
+pub const M23: &str = "thumbv8m.base-none-eabi";
+
+/// The board for when none is named.
+pub const USUAL: &str = "mps2-an385";
+pub const IMAGES: &str = "qemu/boards";
+pub const THERMOSTAT: &str = "examples/thermostat";
+pub const STARTER: &str = "starters/firmware";
+
+pub const DEBUGGING: &str = "qemu/debugging";
+
+/// A target for each layout of a parked task.
+pub const LAYOUTS: [&str; 6] = [
+    "x86_64-unknown-none",
+    "thumbv6m-none-eabi",
+    "thumbv7m-none-eabi",
+    "thumbv8m.main-none-eabihf",
+    "riscv32imac-unknown-none-elf",
+    "riscv64gc-unknown-none-elf",
+];
+const CHIPS: &str = "-device tmp105,address=0x48 -device at24c-eeprom,address=0x50,rom-size=4096";
 
 /// An instruction takes 64 ns, so runs repeat exactly and every timer can tell two apart.
 pub const COUNTED_TIME: [&str; 4] = ["--icount", "6", "--timeout", "300"];
@@ -52,14 +84,8 @@ pub const NAMES: [&str; BOARDS.len()] = {
 #[derive(Clone, Copy)]
 pub enum Profile {
     Debug,
-    Release,
+    Small,
     Smallest,
-}
-
-/// How a run ended, and all that it printed.
-pub struct Outcome {
-    pub status: Option<i32>,
-    pub log: String,
 }
 
 impl Board {
@@ -84,7 +110,7 @@ impl Board {
     pub fn build(&self, sh: &Shell, dir: &str, profile: Profile, args: &[&str]) -> Result<PathBuf> {
         let (profile, subdir) = match profile {
             Profile::Debug => ("dev", "debug"),
-            Profile::Release => ("release", "release"),
+            Profile::Small => ("small", "small"),
             Profile::Smallest => ("smallest", "smallest"),
         };
         let (target, _dir) = (self.target, sh.push_dir(dir));
@@ -94,6 +120,14 @@ impl Board {
             .quiet()
             .run()?;
         Ok(paths::target_dir().join(target).join(subdir))
+    }
+
+    /// Builds the thermostat, and returns the command that runs it.
+    pub fn thermostat<'a>(&self, sh: &'a Shell) -> Result<Cmd<'a>> {
+        ensure!(self.name == USUAL, "the thermostat needs --board {USUAL}");
+        // Unoptimised code needs several times the stack.
+        let images = self.build(sh, THERMOSTAT, Profile::Small, &["--features=board"])?;
+        Ok(self.runner(sh, &images.join("thermostat")).args(for_qemu(CHIPS)))
     }
 
     pub fn runner<'a>(&self, sh: &'a Shell, image: &Path) -> Cmd<'a> {
@@ -111,17 +145,9 @@ impl Board {
 
     /// Runs an image that must succeed, and returns its log.
     pub fn pass(&self, sh: &Shell, image: &Path, argument: &str) -> Result<String> {
-        let Outcome { status, log } = Outcome::of(self.tester(sh, image, argument))?;
+        let Output { status, text: log } = Output::of(self.tester(sh, image, argument))?;
         ensure!(status == Some(0), "{} ended with {status:?}:\n{log}", image.display());
         Ok(log)
-    }
-}
-
-impl Outcome {
-    pub fn of(command: Cmd) -> Result<Self> {
-        let output = command.ignore_status().output()?;
-        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into();
-        Ok(Self { status: output.status.code(), log })
     }
 }
 

@@ -1,16 +1,10 @@
 //! The application and the starter.
 
 use anyhow::{Result, ensure};
-use xshell::{Cmd, Shell, cmd};
-
-use super::BOARD;
-use super::board::{Board, Outcome, Profile, for_qemu};
-use crate::paths;
-
-pub const THERMOSTAT: &str = "examples/thermostat";
-pub const STARTER: &str = "starters/firmware";
-
-const CHIPS: &str = "-device tmp105,address=0x48 -device at24c-eeprom,address=0x50,rom-size=4096";
+use rig::board::{Board, STARTER, USUAL};
+use rig::output::Output;
+use rig::paths;
+use xshell::{Shell, cmd};
 
 /// Goes a little past the end of the main stack, and comes back.
 const OVERFLOW: &str = r#"
@@ -24,22 +18,13 @@ const OVERFLOW: &str = r#"
     descend();
 "#;
 
-/// Builds the thermostat, and returns the command that runs it.
-pub fn thermostat<'a>(sh: &'a Shell, board: &Board, profile: Profile) -> Result<Cmd<'a>> {
-    ensure!(board.name == BOARD, "the thermostat needs --board {BOARD}");
-    let images = board.build(sh, THERMOSTAT, profile, &["--features=board"])?;
-    Ok(board.runner(sh, &images.join("thermostat")).args(for_qemu(CHIPS)))
-}
-
-pub fn test_thermostat(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --quiet --manifest-path {THERMOSTAT}/Cargo.toml").run()?;
-
+pub fn the_thermostat_obeys_its_console(sh: &Shell) -> Result<()> {
     // More than the UART's pipe holds, all at once.
     let commands =
         "set 23.5\r\nsave\r\nset 10\r\ndump\r\ndump\r\nload\r\nwait 250\r\nstatus\r\nquit\r\n";
-    let command = thermostat(sh, Board::named(BOARD)?, Profile::Release)?;
+    let command = Board::named(USUAL)?.thermostat(sh)?;
     let command = command.args(["--icount", "5", "--timeout", "300"]).stdin(commands);
-    let Outcome { status, log } = Outcome::of(command)?;
+    let Output { status, text: log } = Output::of(command)?;
     let expected = ["[00, 00, bc, 41,", "\n0.0 C, target 23.5 C, heater 100%", " ticks, 0 missed"];
     ensure!(
         status == Some(0) && expected.iter().all(|text| log.contains(text)),
@@ -50,21 +35,21 @@ pub fn test_thermostat(sh: &Shell) -> Result<()> {
 }
 
 /// Copies the starter out of the repository, as its README says, and runs it.
-pub fn test_starter(sh: &Shell) -> Result<()> {
+pub fn the_starter_runs_elsewhere_and_reports_an_overflow(sh: &Shell) -> Result<()> {
     let (root, outside) = (paths::root(), sh.create_temp_dir()?);
     let copy = outside.path().join("firmware");
     cmd!(sh, "cp -r {STARTER} {copy}").quiet().run()?;
     let _dir = sh.push_dir(&copy);
     let manifest = sh.read_file("Cargo.toml")?.replace(r#""../..""#, &format!("{root:?}"));
     sh.write_file("Cargo.toml", manifest)?;
-    let run = || Outcome::of(cmd!(sh, "timeout 600 cargo run --quiet"));
-    let Outcome { status, log } = run()?;
+    let run = || Output::of(cmd!(sh, "timeout 600 cargo run --quiet"));
+    let Output { status, text: log } = run()?;
     ensure!(status == Some(0) && log.contains("received 3"), "the starter printed:\n{log}");
 
     let start = "fn first_task() -> Result<()> {";
     let program = sh.read_file("src/main.rs")?.replace(start, &format!("{start}{OVERFLOW}"));
     sh.write_file("src/main.rs", program)?;
-    let Outcome { status, log } = run()?;
+    let Output { status, text: log } = run()?;
     let stopped = log.contains("the main stack overflowed");
     ensure!(status != Some(0) && stopped, "an overflow of the main stack went on:\n{log}");
     println!("starter: runs outside the repository, and reports an overflow of its main stack");

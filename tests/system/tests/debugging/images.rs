@@ -7,27 +7,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::output::Output;
 use super::timeline::Timeline;
-use crate::paths;
+use rig::board::{DEBUGGING, LAYOUTS};
+use rig::output::Output;
+use rig::paths;
 
-pub const DIR: &str = "qemu/debugging";
-
-/// One for each layout of a parked task.
-pub const TARGETS: [&str; 6] = [
-    "x86_64-unknown-none",
-    "thumbv6m-none-eabi",
-    "thumbv7m-none-eabi",
-    "thumbv8m.main-none-eabihf",
-    "riscv32imac-unknown-none-elf",
-    "riscv64gc-unknown-none-elf",
-];
 const BOARDS: [&str; 6] = ["microvm", "microbit", "mps2-an385", "mps2-an505", "virt", "virt"];
 
 const ODD_NAME: &str = r#""\"<b>\"\n\u{1b}[2J""#;
 
 pub fn the_tools_work_on_every_board(sh: &Shell) -> Result<()> {
-    for (target, board) in TARGETS.into_iter().zip(BOARDS) {
+    rig::runner::install_timeline(sh)?;
+    for (target, board) in LAYOUTS.into_iter().zip(BOARDS) {
         let check = || {
             let image = build(sh, target, "trace")?;
             check_timeline(sh, board, &image)?;
@@ -35,16 +26,16 @@ pub fn the_tools_work_on_every_board(sh: &Shell) -> Result<()> {
         };
         check().with_context(|| format!("on {target}"))?;
     }
-    let image = build(sh, TARGETS[2], "")?;
+    let image = build(sh, LAYOUTS[2], "")?;
     check_log(Output::of(cmd!(sh, "cokern-runner {image} --board mps2-an385"))?.lacks(&["ran"])?)
 }
 
 fn build(sh: &Shell, target: &str, features: &str) -> Result<PathBuf> {
-    let _dir = sh.push_dir(DIR);
-    cmd!(sh, "cargo build --quiet --release --target {target} --features={features}")
+    let _dir = sh.push_dir(DEBUGGING);
+    cmd!(sh, "cargo build --quiet --profile small --target {target} --features={features}")
         .quiet()
         .run()?;
-    Ok(paths::target_dir().join(target).join("release/debugging"))
+    Ok(paths::target_dir().join(target).join("small/debugging"))
 }
 
 fn check_log(log: &Output) -> Result<()> {

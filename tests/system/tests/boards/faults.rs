@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::board::{Board, Guard, Outcome};
+use rig::board::{Board, Guard};
+use rig::output::Output;
 
 type Ending = (i32, &'static str);
 
@@ -36,7 +37,7 @@ pub fn test(sh: &Shell, board: &Board, image: &Path) -> Result<usize> {
         ("wild-jump", OTHER_FAULT),
     ];
     for (name, (expected, message)) in mistakes {
-        let Outcome { status, log } = Outcome::of(board.tester(sh, image, name))?;
+        let Output { status, text: log } = Output::of(board.tester(sh, image, name))?;
         // QEMU lacks the bit that exempts HardFault from MSPLIM, so the report cannot start.
         let locked_up =
             (name, board.name) == ("overflow-in-handler", "mps2-an505") && log.contains("Lockup");
@@ -74,11 +75,11 @@ fn check_backtrace(sh: &Shell, board: &Board, image: &Path) -> Result<()> {
     let connect = format!("target remote {}", socket.display());
     let script = [&connect, "break backtrace_from_here", "continue", "backtrace 40", "kill"];
     let script = script.into_iter().flat_map(|line| ["-ex", line]);
-    let outcome = Outcome::of(cmd!(sh, "gdb-multiarch -nx -batch {script...} {image}"));
+    let outcome = Output::of(cmd!(sh, "gdb-multiarch -nx -batch {script...} {image}"));
     runner.kill()?;
     runner.wait()?;
 
-    let log = outcome?.log;
+    let log = outcome?.text;
     let frames: Vec<_> = log.lines().filter(|line| line.starts_with('#')).collect();
     ensure!(
         frames.last().is_some_and(|frame| frame.contains("::start"))

@@ -1,4 +1,4 @@
-//! Makes this repository's `cokern-runner` the one that cargo and the areas start.
+//! Makes this repository's `cokern-runner` the one that cargo and the tests start.
 
 use std::env;
 use std::path::PathBuf;
@@ -25,4 +25,11 @@ pub fn install(sh: &Shell) -> Result<PathBuf> {
     let dirs = [dir].into_iter().chain(env::split_paths(&path));
     sh.set_var("PATH", env::join_paths(dirs)?);
     Ok(runner)
+}
+
+/// Builds `cokern-timeline`, beside the runner, and returns its path.
+pub fn install_timeline(sh: &Shell) -> Result<PathBuf> {
+    let runner = install(sh)?;
+    cmd!(sh, "cargo build --quiet --package cokern-timeline").quiet().run()?;
+    Ok(runner.with_file_name("cokern-timeline"))
 }

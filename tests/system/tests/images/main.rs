@@ -1,13 +1,20 @@
 //! Boots each image, and checks what it says.
 
+mod http;
+
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use rig::image::{BARE, BOARDS, IMAGES, STARTER, build};
+use rig::paths;
 use xshell::{Shell, cmd};
 
-use super::{BARE, BOARDS, STARTER, WORKSPACE, build, server};
-use crate::{paths, runner};
+rig::tests![
+    ::every_image_works_on_every_board,
+    ::an_image_needs_only_the_kernel_crate,
+    ::the_starter_runs_and_tests_elsewhere,
+];
 
 const COUNTED: &[&str] = &["--icount", "0"];
 
@@ -39,11 +46,9 @@ const FAULTS: &[(&str, i32, &[&str])] = &[
     ("anything-else", 1, &["error: NotFound"]),
 ];
 
-pub fn all(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --quiet --package cokern-http-handler --package cokern-smoltcp").run()?;
-    runner::install(sh)?;
+fn every_image_works_on_every_board(sh: &Shell) -> Result<()> {
     for release in [false, true] {
-        let images = build(sh, WORKSPACE, release, &[])?;
+        let images = build(sh, IMAGES, release, &[])?;
         eprintln!("image: booting what is in {}", images.display());
         stands_alone(sh, &images.join("demo"))?;
         for board in BOARDS {
@@ -61,7 +66,7 @@ pub fn all(sh: &Shell) -> Result<()> {
                     log.rsplit("result: ").next().unwrap_or_default().trim()
                 );
             }
-            server::answers_and_then_halts(sh, &images.join("http"), &["--board", board])?;
+            http::answers_and_then_halts(sh, &images.join("http"), &["--board", board])?;
         }
         for (case, status, phrases) in FAULTS {
             expect(
@@ -75,17 +80,20 @@ pub fn all(sh: &Shell) -> Result<()> {
         if release {
             let http = images.join("http");
             expect(sh, &http, &["--qemu=-m", "--qemu=4"], 2, &["the machine has 4096 KiB"])?;
-            server::answers_and_then_halts(sh, &http, &["--qemu=-machine", "--qemu=acpi=off"])?;
-            server::recovers_from_load_and_bad_clients(sh, &http)?;
+            http::answers_and_then_halts(sh, &http, &["--qemu=-machine", "--qemu=acpi=off"])?;
+            http::recovers_from_load_and_bad_clients(sh, &http)?;
         }
     }
+    Ok(())
+}
+
+fn an_image_needs_only_the_kernel_crate(sh: &Shell) -> Result<()> {
     let bare = build(sh, BARE, false, &[])?.join("bare");
-    expect(sh, &bare, COUNTED, 0, &["woke in the order [1, 2, 3]"])?;
-    starter(sh)
+    expect(sh, &bare, COUNTED, 0, &["woke in the order [1, 2, 3]"]).map(drop)
 }
 
 /// Boots an image to its end, and returns its output.
-pub fn expect(
+fn expect(
     sh: &Shell,
     image: &Path,
     options: &[&str],
@@ -133,7 +141,7 @@ fn stands_alone(sh: &Shell, image: &Path) -> Result<()> {
 }
 
 /// Does what the starter's README says, outside the repository.
-fn starter(sh: &Shell) -> Result<()> {
+fn the_starter_runs_and_tests_elsewhere(sh: &Shell) -> Result<()> {
     let copy = sh.create_temp_dir()?;
     let (copy, root) = (copy.path(), paths::root());
     let files = sh.read_dir(STARTER)?.into_iter().filter(|path| !path.ends_with("target"));

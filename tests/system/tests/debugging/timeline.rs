@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use super::output::Output;
+use rig::output::Output;
 
 /// A slice's name, and its start and end in nanoseconds.
 type Slice = (String, u64, u64);
@@ -73,6 +73,7 @@ impl Timeline {
 pub fn runs_on_the_host_become_timelines(sh: &Shell) -> Result<()> {
     const SENSOR: &str = "sensor (task 1, High)";
     const FILTER: &str = "filter (task 2, Normal)";
+    rig::runner::install_timeline(sh)?;
     let dir = sh.create_temp_dir()?;
     let file = dir.path().join("timeline.json");
     let trace = |features, argument| {
@@ -112,6 +113,7 @@ pub fn runs_on_the_host_become_timelines(sh: &Shell) -> Result<()> {
 }
 
 pub fn damaged_logs_and_bad_arguments_are_reported(sh: &Shell) -> Result<()> {
+    rig::runner::install_timeline(sh)?;
     let dir = sh.create_temp_dir()?;
     let _inside = sh.push_dir(dir.path());
     let log = [

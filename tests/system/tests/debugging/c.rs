@@ -3,15 +3,17 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use super::output::Output;
+use rig::output::Output;
 
 pub fn the_tools_work_in_a_c_program(sh: &Shell) -> Result<()> {
     let dir = sh.create_temp_dir()?;
     let prefix = dir.path();
-    crate::capi::command(sh, &["--prefix".into(), prefix.display().to_string()])?;
+    cmd!(sh, "cargo xtask capi --prefix {prefix}").run()?;
     let (include, lib) = (prefix.join("include"), prefix.join("lib"));
-    let compile =
-        || cmd!(sh, "g++ -g -O1 xtask/src/debug/subject.cpp -I {include} -pthread").quiet();
+    let compile = || {
+        cmd!(sh, "g++ -g -O1 tests/system/tests/debugging/subject.cpp -I {include} -pthread")
+            .quiet()
+    };
     let (archive, subject) = (lib.join("libcokern.a"), prefix.join("subject"));
     let shared = lib.join("libcokern.so");
     let run = |fault| cmd!(sh, "{subject} {fault}").env("LD_LIBRARY_PATH", &lib);

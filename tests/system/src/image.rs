@@ -1,0 +1,26 @@
+//! Building x86_64 images.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::paths;
+
+pub const TARGET: &str = "x86_64-unknown-none";
+pub const IMAGES: &str = "qemu/x86_64/images";
+pub const BARE: &str = "qemu/x86_64/bare";
+pub const STARTER: &str = "starters/x86_64";
+pub const BOARDS: &[&str] = &["microvm", "q35", "pc"];
+
+/// Builds images in `dir`, and returns the directory that they are in.
+pub fn build(sh: &Shell, dir: &str, release: bool, selection: &[&str]) -> Result<PathBuf> {
+    let _dir = sh.push_dir(dir);
+    let (profile, folder) = if release { ("release", "release") } else { ("dev", "debug") };
+    // RUSTFLAGS would replace the flags that an image needs.
+    cmd!(sh, "cargo build --quiet --profile {profile} {selection...}")
+        .env_remove("RUSTFLAGS")
+        .quiet()
+        .run()?;
+    Ok(paths::target_dir().join(TARGET).join(folder))
+}
