@@ -1,5 +1,5 @@
 //! Refuses a target that cokern has no code for, and sets what stable Rust offers no `cfg` for:
-//! the Cortex-M profile, `apx`, and `tiny` at opt-level "z".
+//! the Cortex-M profile, `apx`, `compact` at opt-levels "s" and "z", and `tiny` at "z".
 
 use std::process::Command;
 
@@ -35,7 +35,10 @@ fn uses_apx() -> bool {
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!(r#"cargo::rustc-check-cfg=cfg(cortex_m, values("baseline", "v7", "v8"))"#);
-    println!("cargo::rustc-check-cfg=cfg(tiny, apx, shuttle)");
+    println!("cargo::rustc-check-cfg=cfg(tiny, compact, apx, shuttle)");
+    if ["s", "z"].contains(&&*variable("OPT_LEVEL")) {
+        println!("cargo::rustc-cfg=compact");
+    }
     if variable("OPT_LEVEL") == "z" {
         println!("cargo::rustc-cfg=tiny");
     }

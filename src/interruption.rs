@@ -32,7 +32,7 @@ pub fn yield_now() {
 ///
 /// assert_eq!(cokern::run(|| timeout(Duration::ZERO, checkpoint)), Err(Error::TimedOut));
 /// ```
-#[inline]
+#[cfg_attr(not(compact), inline)]
 pub fn checkpoint() -> Result<()> {
     let scheduler = scheduler();
     let task = scheduler.task();

@@ -251,7 +251,7 @@ where
     E: From<Error> + Debug,
     F: FnOnce() -> Result<(), E>,
 {
-    // SAFETY: `spawn_scoped` wrote it all, and the body is read once. The task ends with no switch
+    // SAFETY: `spawn_child` wrote it all, and the body is read once. The task ends with no switch
     // after its removal.
     unsafe {
         let start = start.cast::<Start<E, F>>();
@@ -324,7 +324,7 @@ impl Family {
 
     /// # Safety
     /// The child is in the list.
-    #[cfg_attr(not(tiny), inline(always))]
+    #[cfg_attr(not(compact), inline(always))]
     unsafe fn remove(&self, child: &Child) {
         // SAFETY: the child is in the list.
         unsafe { self.children.remove(child) };

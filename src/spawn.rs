@@ -190,7 +190,7 @@ impl<S> Launch<S> {
         // SAFETY: the builder owned the slot, and the caller is a task.
         unsafe {
             slot.task.context.prepare(stack.limit, stack.top, entry, stack.top.cast());
-            scheduler().launch(&slot.task, name, priority);
+            scheduler().admit(&slot.task, name, priority);
             if at_once {
                 scheduler().switch_to(&slot.task);
             }
@@ -237,7 +237,7 @@ fn bury(panic: Panic) -> Phase {
 ///
 /// # Safety
 /// The slot is the caller's, which has nothing left to drop.
-#[cfg_attr(not(tiny), inline(always))]
+#[cfg_attr(not(compact), inline(always))]
 unsafe fn finish(slot: &'static Slot, phase: Phase) -> &'static Task {
     let is_detached = slot.phase.replace(phase) == Phase::Detached;
     slot.joiners.wake_all();

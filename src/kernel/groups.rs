@@ -3,14 +3,14 @@
 //! Waiters of one priority form a *group*, a ring in order of arrival. The groups are chained
 //! through their heads, highest priority first. So nothing costs more in a long queue.
 
+use super::Waiter;
 use super::list::Linked;
 use super::waiter::Place;
-use super::{PRIORITIES, Waiter};
 use crate::hint::{SHORTCUTS, Used, unlikely};
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
 
-/// Of a task it reads only the priority, so it can also serve under a latch's lock.
+/// It touches no task, so it can also serve under a latch's lock.
 pub struct Groups(Cell<Option<NonNull<Waiter>>>);
 
 static SEVERAL_GROUPS: Used = Used::new();
@@ -64,7 +64,7 @@ impl Groups {
     /// `if_alone` is told of a waiter that has been alone until now.
     ///
     /// # Safety
-    /// `waiter` is in no queue, and stays put until it is removed.
+    /// `waiter` has noted its priority, is in no queue, and stays put until it is removed.
     #[inline]
     pub unsafe fn insert(
         &self,
@@ -76,21 +76,18 @@ impl Groups {
         if let Some(first) = next.filter(|first| is_alone(first)) {
             unlikely();
             if_alone(first);
-            first.priority.set(first.task.priority.get());
             self.start_group(first, None, None);
         }
-        let priority = waiter.task.priority.get();
-        waiter.priority.set(priority);
         // SAFETY: as the caller promises. Each head is in a ring, and has its fields set.
         unsafe {
+            let priority = waiter.priority();
             while let Some(head) = next {
-                let heads = if PRIORITIES.is_marked() { head.priority.get() } else { priority };
-                if heads == priority && is_alike(head) {
+                if head.priority() == priority && is_alike(head) {
                     waiter.place.set(Place::Behind);
                     return waiter.link_before(head);
                 }
                 SEVERAL_GROUPS.mark();
-                if heads < priority {
+                if head.priority() < priority {
                     break;
                 }
                 (previous, next) = (next, next_head(head));

@@ -136,6 +136,7 @@ impl Latch {
         scheduler().count_latch_waiter(1);
         waiter.source.set(ptr::from_ref(self).cast());
         waiter.set(AT_LATCH);
+        waiter.note_priority();
         // SAFETY: as the caller promises.
         self.lock(|locked| unsafe {
             if is_granted() {

@@ -121,13 +121,13 @@ impl Scheduler {
         self.set_current(ptr::null());
     }
 
-    /// Makes `task` live and ready.
+    /// Brings a task to life, and queues it.
     ///
     /// # Safety
-    /// The caller owns `task`, which is in no ring.
+    /// The caller is a task of this scheduler. It owns `task`, and has prepared its context.
     #[cfg_attr(not(tiny), inline(always))]
     #[cfg_attr(tiny, inline(never))]
-    unsafe fn admit(&self, task: &Task, name: &'static str, priority: Priority) {
+    pub unsafe fn admit(&self, task: &Task, name: &'static str, priority: Priority) {
         // SAFETY: the first task is in the list, if only as a ring of its own.
         unsafe { Linked::<Live>::link_before(task, &self.first_task) };
         task.birth.set(Birth(Native::recent_time(self)));
@@ -147,22 +147,12 @@ impl Scheduler {
         unsafe { self.make_ready(task, priority as u8, false) };
     }
 
-    /// Brings a task to life, and queues it.
-    ///
-    /// # Safety
-    /// The caller is a task of this scheduler. It owns `new`, and has prepared its context.
-    #[inline(always)]
-    pub unsafe fn launch(&self, new: &'static Task, name: &'static str, priority: Priority) {
-        // SAFETY: as the caller promises.
-        unsafe { self.admit(new, name, priority) };
-    }
-
     /// Ends the calling task, and returns the one to `leave` for. If the task must be released,
     /// or anything else is unusual, this leaves by itself.
     ///
     /// # Safety
     /// The caller is `task`, which is from `H`, and does nothing more but `leave`.
-    #[inline(always)]
+    #[cfg_attr(not(compact), inline(always))]
     pub unsafe fn exit<H: Home>(&self, task: &'static Task, must_release: bool) -> &'static Task {
         self.trace(task, Event::Exit);
         task.scheduler.store(ptr::null_mut(), Ordering::Relaxed);

@@ -26,7 +26,7 @@ impl Scheduler {
 
     /// `Platform::may_switch`, with the fast path after an interrupt: if all that has happened is
     /// one wake that can be direct, this makes it.
-    #[inline(always)]
+    #[cfg_attr(any(not(compact), feature = "std"), inline(always))]
     pub(super) fn may_switch_after_mail(&self) -> bool {
         let waiters = &self.inbox.waiters;
         // SAFETY: the lock is held. The waiter is in the inbox, so its wait is still on.

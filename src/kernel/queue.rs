@@ -33,6 +33,7 @@ unsafe fn insert(groups: &Groups, waiter: &Waiter, is_alike: impl Fn(&Waiter) ->
             groups.insert(waiter, is_alike, |other| other.task.set_direct_priority(NOT_DIRECT))
         };
     }
+    waiter.note_priority();
     if !groups.insert_if_empty(waiter) {
         join_others(groups, waiter, is_alike);
     }
@@ -190,9 +191,9 @@ impl<P> WaitQueue<P> {
         key: impl Fn(&P) -> Option<K>,
         exchange: impl FnOnce(&P),
     ) -> bool {
-        // SAFETY: every waiter here has a `P`, and is in this queue.
+        // SAFETY: every waiter here has a `P` and a priority, and is in this queue.
         unsafe {
-            let rank = |head: &Waiter| Some((!head.task.priority.get(), key(head.payload())?));
+            let rank = |head: &Waiter| Some((!head.priority(), key(head.payload())?));
             let ranked = self.groups.heads().filter_map(|head| Some((rank(head)?, head)));
             let Some((_, best)) = ranked.min_by(|(one, _), (other, _)| one.cmp(other)) else {
                 return false;

@@ -25,6 +25,7 @@ pub enum WakePolicy {
     First,
 }
 
+/// Under `WakePolicy::First`, a woken task *jumps* the others of its priority.
 const MOST_JUMPS: u8 = 32;
 /// Each priority has an even ring, and after it one for tasks that were woken to run first.
 const RINGS: usize = 8;

@@ -123,8 +123,10 @@ impl Task {
     /// Notes whether any region has tripped. Call it when one does, and when one that had has closed.
     pub fn review_regions(&self) {
         INTERRUPTIONS.mark();
-        self.overdue_calls.set(0);
         self.set_flag(flags::REGION_TRIPPED, self.regions().any(|it| it.error().is_some()));
+        if self.flags.get() == 0 {
+            self.overdue_calls.set(0);
+        }
     }
 
     /// Whether it was cancelled by `Scheduler::dismiss`.
@@ -159,7 +161,6 @@ impl Scheduler {
         INTERRUPTIONS.mark();
         let timer = Timer::new(deadline);
         if has_passed {
-            task.overdue_calls.set(0);
             task.set_flag(flags::REGION_TRIPPED, true);
         } else {
             // SAFETY: the caller is a task, and `Disarm` unlinks the timer before this frame ends.
@@ -172,25 +173,19 @@ impl Scheduler {
     /// Makes the waits of a live task fail from now on.
     #[inline]
     pub fn cancel(&self, task: &Task) {
-        self.cancel_with(task, flags::CANCELLED);
-    }
-
-    /// `cancel`, for a task whose `Cancelled` will not be taken for an error.
-    #[inline]
-    pub fn dismiss(&self, task: &Task) {
-        self.cancel_with(task, flags::CANCELLED | flags::DISMISSED);
-    }
-
-    #[inline]
-    fn cancel_with(&self, task: &Task, flags: u8) {
         INTERRUPTIONS.mark();
-        task.overdue_calls.set(0);
-        task.set_flag(flags, true);
+        task.set_flag(flags::CANCELLED, true);
         self.deliver_interruption(task);
     }
 
+    /// `cancel`, for a task whose `Cancelled` will not be taken for an error.
+    pub fn dismiss(&self, task: &Task) {
+        task.set_flag(flags::DISMISSED, true);
+        self.cancel(task);
+    }
+
     /// Wakes a live task if it is parked where a cancellation or a deadline reaches it.
-    #[cfg_attr(not(tiny), inline(always))]
+    #[cfg_attr(not(compact), inline(always))]
     pub fn deliver_interruption(&self, task: &Task) {
         if task.waiters.get().is_some()
             && let Err(error) = task.check_interruption()
@@ -208,7 +203,6 @@ unsafe fn trip(timer: &Timer) {
     // SAFETY: as the caller promises. The source of a sleep is its timer.
     unsafe {
         let task = &*timer.owner.get().cast::<Task>();
-        task.overdue_calls.set(0);
         task.set_flag(flags::REGION_TRIPPED, true);
         // A sleep that ends at the same instant is about to fire, and has not run over.
         let sleep = task.first_waiter().filter(|waiter| waiter.reason == WaitReason::Sleep);

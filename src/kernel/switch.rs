@@ -38,7 +38,12 @@ impl Scheduler {
 
     #[cfg_attr(not(tiny), inline(always))]
     pub fn yield_now(&self) {
-        if SHORTCUTS && self.may_switch_after_mail() {
+        let may_switch = match Native::HAS_INTERRUPTS && cfg!(compact) {
+            // The second is then a call.
+            true => SHORTCUTS && (Native::may_switch(self) || self.may_switch_after_mail()),
+            false => SHORTCUTS && self.may_switch_after_mail(),
+        };
+        if may_switch {
             // SAFETY: only the running task may switch.
             unsafe {
                 let task = self.running();
@@ -265,15 +270,15 @@ impl Scheduler {
 
     /// Changes the priority that a live task runs at. Its place in a wait queue stays as it is.
     pub(super) fn move_to_priority(&self, task: &Task, priority: u8) {
+        // Even the running task may be in a queue already, about to park.
+        task.set_direct_priority(super::task::NOT_DIRECT);
         if task.waiters.get().is_some() {
-            task.set_direct_priority(super::task::NOT_DIRECT);
             return task.priority.set(priority);
         }
         // SAFETY: a live task that is not parked is in the ready queue.
         self.with_rings_closed(|| unsafe {
             self.ready.remove(task);
             task.priority.set(priority);
-            task.set_direct_priority(priority);
             self.ready.push(task, false, task);
         });
     }
@@ -284,7 +289,7 @@ impl Scheduler {
 
     /// Whether the caller is a task that would idle if it waited now.
     #[allow(dead_code, reason = "only some platforms spin")]
-    pub fn is_alone(&self) -> bool {
+    pub fn would_idle(&self) -> bool {
         self.try_task().is_some_and(|task| task.flags.get() == 0 && self.has_no_peer(task))
     }
 

@@ -12,7 +12,7 @@ use crate::time::Instant;
 use core::cell::Cell;
 use core::fmt;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// Tells a scheduler's tasks apart. The first task is 0, and each spawn takes the next number.
 ///
@@ -71,18 +71,18 @@ pub(super) mod flags {
 /// Marked by whatever gives a task a priority other than `Normal`.
 pub static PRIORITIES: Used = Used::new();
 
-/// A `Priority` as a byte, which other schedulers may read.
-pub(super) struct PriorityCell(AtomicU8);
+/// A `Priority` as a byte.
+pub(super) struct PriorityCell(Cell<u8>);
 
 impl PriorityCell {
     #[inline(always)]
     pub fn get(&self) -> u8 {
-        if PRIORITIES.is_marked() { self.0.load(Relaxed) } else { Priority::Normal as u8 }
+        if PRIORITIES.is_marked() { self.0.get() } else { Priority::Normal as u8 }
     }
 
     #[inline(always)]
     pub fn set(&self, value: u8) {
-        self.0.store(value, Relaxed);
+        self.0.set(value);
     }
 }
 
@@ -92,7 +92,7 @@ impl PriorityCell {
 pub(super) struct Birth(pub Instant);
 
 /// A control block. It is never freed, only reused, so a stale reference is safe to follow; but
-/// only `waker` and `priority` may be used before `is_on` has shown that the task is the caller's scheduler's.
+/// only `waker` may be used before `is_on` has shown that the task is the caller's scheduler's.
 ///
 /// A new one is all zero, so that a scheduler, which holds its first task, takes no flash.
 #[repr(C)]
@@ -105,10 +105,11 @@ pub struct Task {
     pub(super) priority: PriorityCell,
     pub(super) flags: Cell<u8>,
     /// `priority`, if its wait has one waiter, which is alone in its queue. Otherwise `NOT_DIRECT`,
-    /// which matches no priority, and so forces its wake off the fast path.
+    /// which matches no priority, and so forces its wake off the fast path. Only the end of a wait
+    /// restores it.
     pub(super) direct_priority: Cell<u8>,
     pub(super) own_priority: Cell<u8>,
-    /// How many calls to outside sources have succeeded since it was last interrupted.
+    /// How many calls to outside sources have succeeded while an interruption has been in force.
     pub overdue_calls: Cell<u32>,
     /// The innermost `timeout`, `shield`, scope or task-local value.
     pub(super) region: AtomicPtr<Entered<'static>>,
@@ -134,7 +135,7 @@ impl Task {
             context: Context::new(),
             ready_links: Links::new(),
             waiters: Cell::new(None),
-            priority: PriorityCell(AtomicU8::new(0)),
+            priority: PriorityCell(Cell::new(0)),
             flags: Cell::new(0),
             direct_priority: Cell::new(0),
             own_priority: Cell::new(0),

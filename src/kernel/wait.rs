@@ -18,7 +18,8 @@ use core::ptr::NonNull;
 
 static SEVERAL_WAITERS: Used = Used::new();
 
-/// The calling task's permission to wait. No other code may run between `begin` and `park`.
+/// The calling task's permission to wait. Between `begin` and `park` there may be no switch and no
+/// wake, and so no user code.
 pub struct Wait {
     scheduler: &'static Scheduler,
     task: &'static Task,

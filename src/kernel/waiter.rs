@@ -1,7 +1,7 @@
 //! A task's place at something that it waits for.
 
-use super::Task;
 use super::list::{LateCell, Linked, Links};
+use super::{PRIORITIES, Priority, Task};
 use crate::error::Error;
 use core::cell::Cell;
 use core::fmt;
@@ -82,6 +82,8 @@ pub struct Waiter {
     pub(super) interruption: Cell<Option<Error>>,
     flags: Cell<u8>,
     pub(super) place: Cell<Place>,
+    /// The priority by which its queue has placed it.
+    priority: LateCell<u8>,
     /// What it is linked into, and how to take it out.
     pub(super) source: LateCell<*const ()>,
     pub(super) withdraw: LateCell<unsafe fn(&Waiter)>,
@@ -90,8 +92,6 @@ pub struct Waiter {
     links: Links<Waiter>,
     /// The head of the next group in its queue, if it is a head itself.
     pub(super) next_group: LateCell<Option<NonNull<Waiter>>>,
-    /// The priority by which its queue has placed it.
-    pub(super) priority: LateCell<u8>,
 }
 
 impl Waiter {
@@ -126,6 +126,20 @@ impl Waiter {
     #[inline]
     pub(super) fn set(&self, flag: u8) {
         self.flags.set(self.flags.get() | flag);
+    }
+
+    /// Takes its task's priority, for a queue to place it by.
+    #[inline]
+    pub(super) fn note_priority(&self) {
+        self.priority.set(self.task.priority.get());
+    }
+
+    /// # Safety
+    /// It has been noted.
+    #[inline]
+    pub(super) unsafe fn priority(&self) -> u8 {
+        // SAFETY: as the caller promises.
+        if PRIORITIES.is_marked() { unsafe { self.priority.get() } } else { Priority::Normal as u8 }
     }
 
     /// Says what it is linked into, when that is neither a plain queue nor a latch.

@@ -65,3 +65,22 @@ fn a_deadline_ends_a_loop_of_long_jobs_from_a_full_channel() {
     });
     assert!(outcome == Err(Error::TimedOut) && late <= 2, "{outcome:?} after {late} late jobs");
 }
+
+#[test]
+fn no_scope_or_timeout_lets_an_interrupted_loop_over_a_busy_source_go_on() {
+    use cokern::{Duration, Error, Result, remote::Channel, scope, sim, spawn, timeout};
+    let asides: [fn() -> Result<()>; 2] =
+        [|| scope(|_| Ok(())), || timeout(Duration::ZERO, || Ok(()))];
+    for aside in asides {
+        let busy = move || {
+            let channel = Channel::<u8, 2>::new();
+            (0..10_000).try_for_each(|_| (channel.try_send(1), channel.recv()?, aside()).2)
+        };
+        sim::run(|| {
+            assert_eq!(timeout(Duration::ZERO, busy), Err(Error::TimedOut));
+            let task = spawn(&crate::STACKS, busy).unwrap();
+            task.cancel();
+            assert_eq!(task.join(), Ok(Err(Error::Cancelled)));
+        });
+    }
+}

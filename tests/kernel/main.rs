@@ -7,6 +7,7 @@ mod lateness;
 mod memory;
 mod misuse;
 mod panics;
+mod priorities;
 mod scale;
 mod simulator;
 mod threads;

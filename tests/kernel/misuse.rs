@@ -190,3 +190,23 @@ fn errors_keep_their_meaning_as_io_errors() {
     assert_ne!(cancelled.kind(), ErrorKind::Interrupted);
     assert_eq!(cancelled.downcast::<Error>().ok(), Some(Error::Cancelled));
 }
+
+#[test]
+fn a_run_that_should_never_end_says_why_it_did() {
+    struct Stopped;
+    // SAFETY: no method does anything.
+    unsafe impl cokern::port::Port for Stopped {
+        fn now(&self) -> cokern::Instant {
+            cokern::Instant::ZERO
+        }
+        fn set_alarm(&self, _deadline: cokern::Instant) {}
+        fn idle(&self, _deadline: cokern::Instant) {}
+    }
+    let has_run = std::rc::Rc::new(std::cell::Cell::new(false));
+    let flag = has_run.clone();
+    let start = || cokern::spawn(&crate::STACKS, move || flag.set(true)).map(drop);
+    assert_panics("every task has ended", || cokern::run_forever(&Stopped, start));
+    assert!(has_run.get());
+    let fail = || Err(cokern::Error::NoStack);
+    assert_panics("the first task failed: every stack", || cokern::run_forever(&Stopped, fail));
+}

@@ -48,6 +48,7 @@ impl Queue {
         self.by_arrival
             .push(Box::new(Waiter::new(&self.tasks[random.usize(..4)], WaitReason::Send)));
         let waiter = self.by_arrival.last().unwrap();
+        waiter.note_priority();
         self.heads_compared.set(self.heads_compared.get() + self.groups.heads().count());
         // SAFETY: the waiter is boxed, and is removed before it is dropped or not used again.
         unsafe {

@@ -25,6 +25,7 @@ pub const AREA: Area = Area {
         },
         Crate { features: &["std", ALL_FEATURES], ..Crate::DEFAULT },
         Crate { dir: "tests/suite", ..Crate::DEFAULT },
+        Crate { dir: "tests/model", args: &["--tests"], ..Crate::DEFAULT },
     ],
     test: Some(test),
     ..Area::EMPTY
@@ -34,5 +35,6 @@ fn test(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo test --no-fail-fast").run()?;
     // Faults in a context switch often show only once the optimiser relies on it.
     cmd!(sh, "cargo test --no-fail-fast --release --tests").run()?;
+    cmd!(sh, "cargo test --release --package cokern-model").run()?;
     Ok(cmd!(sh, "cargo test --no-fail-fast --features={ALL_FEATURES}").run()?)
 }

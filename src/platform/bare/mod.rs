@@ -36,7 +36,7 @@ const BIRTHS_PER_READING: usize = 16;
 pub struct State {
     /// One while the fast path is allowed, or else zero. Any context may clear it.
     is_quiet: AtomicU8,
-    /// The same, but a `notify` leaves it as it is.
+    /// One while nothing but mail is pending, or else zero.
     is_settled: AtomicU8,
     has_rung: AtomicBool,
     /// The id of the next task for whose birth the clock is read.

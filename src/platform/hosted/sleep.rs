@@ -103,7 +103,7 @@ fn spin(
 #[inline(never)]
 pub fn retry_if_idle(scheduler: &Scheduler, attempt: &mut dyn FnMut() -> bool) {
     // Another task that waits may be ahead in the queue, or have mail coming.
-    if scheduler.latch_waiters.get() == 0 && scheduler.is_alone() {
+    if scheduler.latch_waiters.get() == 0 && scheduler.would_idle() {
         spin(scheduler, scheduler.alarm.get(), RETRY_SPACING, attempt);
     }
 }

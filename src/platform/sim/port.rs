@@ -21,6 +21,7 @@ use std::vec::Vec;
 
 /// This is also the step of the clock, when tasks never wait.
 const SWITCHES_PER_POLL: u32 = 32;
+/// With no wait, this many switches take no time. Each later one does, and ever more of it.
 const FREE_SWITCHES: u64 = 10_000;
 const SWITCHES_PER_DOUBLING: u64 = 250_000;
 /// How long cancelled tasks have to end.

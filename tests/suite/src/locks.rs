@@ -18,14 +18,14 @@ pub fn a_mutex_serves_waiters_by_priority_then_arrival(_: &dyn Board) -> Result<
             start(tasks, priority, move || mutex.lock().map(|_guard| log.note(letter)))?;
         }
         drop(guard);
-        assert_eq!(mutex.try_lock().err(), Some(Error::WouldBlock), "nobody jumps the line");
+        assert_eq!(mutex.try_lock().err(), Some(Error::WouldBlock), "nobody jumps the queue");
         Ok::<_, Error>(())
     })?;
     log.expect("h12l");
     Ok(())
 }
 
-pub fn a_mutex_lends_priority_along_a_chain(_: &dyn Board) -> Result<()> {
+pub fn a_priority_is_inherited_along_a_chain(_: &dyn Board) -> Result<()> {
     let (log, inner, outer) = (Log::new(), Mutex::new(()), Mutex::new(()));
     scope(|tasks| {
         start(tasks, Low, || {
@@ -47,7 +47,7 @@ pub fn a_mutex_lends_priority_along_a_chain(_: &dyn Board) -> Result<()> {
     Ok(())
 }
 
-pub fn a_loan_to_a_waiter_does_not_disorder_its_line(_: &dyn Board) -> Result<()> {
+pub fn a_waiter_that_inherits_does_not_disorder_its_queue(_: &dyn Board) -> Result<()> {
     let (log, mutex, gate) = (&Log::new(), &Mutex::new(()), &Semaphore::new(0));
     let pass = |letter| gate.acquire().map(|()| log.note(letter));
     scope(|tasks| {
@@ -211,5 +211,38 @@ pub fn a_deadlock_fails_the_waits_and_spares_the_joins(_: &dyn Board) -> Result<
     let mutex = Mutex::new(());
     let _held = mutex.lock()?;
     assert_eq!(mutex.lock().err(), Some(Error::Deadlock));
+    Ok(())
+}
+
+pub fn event_flags_work_in_a_select(_: &dyn Board) -> Result<()> {
+    let flags = &EventFlags::new();
+    scope(|tasks| {
+        tasks.spawn(&STACKS, || Ok([0b0001, 0b1110].into_iter().for_each(|it| flags.set(it))))?;
+        let found = cokern::select! {
+            bits = flags.on_take_all(0b0011) => bits,
+            bits = flags.on_take_all(0b1_0100) => bits,
+        }?;
+        assert_eq!((found, flags.get()), (0b0011, 0b1100), "the loser took nothing");
+        Ok(())
+    })
+}
+
+pub fn a_changed_priority_reaches_a_mutexs_queue_and_holder(_: &dyn Board) -> Result<()> {
+    let (log, mutex) = (&Log::new(), &Mutex::new(()));
+    scope(|tasks| {
+        let guard = mutex.lock()?;
+        let lock = |it| tasks.spawn_child(&STACKS, move || mutex.lock().map(|_guard| log.note(it)));
+        let (_first, second) = (lock('1')?, lock('2')?);
+        yield_now();
+        second.set_priority(Urgent);
+        cokern::set_priority(Low);
+        assert_eq!(priority(), Urgent);
+        second.set_priority(High);
+        assert_eq!(priority(), High);
+        drop(guard);
+        assert_eq!(priority(), Low);
+        Ok::<_, Error>(())
+    })?;
+    log.expect("21");
     Ok(())
 }

@@ -119,3 +119,23 @@ pub fn a_parents_deadline_or_cancellation_reaches_its_children(_: &dyn Board) ->
     assert_eq!(task.join()?, Err(Error::Cancelled));
     Ok(())
 }
+
+pub fn one_child_can_be_cancelled(_: &dyn Board) -> Result<()> {
+    let log = &Log::new();
+    let outcome = scope(|tasks| {
+        let chosen = tasks.spawn_child(&STACKS, || linger(log))?;
+        yield_now();
+        chosen.cancel();
+        tasks.wait()?;
+        // This one has the same stack, and the old handle must not reach it.
+        let other = tasks.spawn_child(&STACKS, || sleep(millis(1)).map(|()| log.note('o')))?;
+        chosen.cancel();
+        assert!(chosen.is_finished() && !other.is_finished());
+        tasks.wait()?;
+        tasks.spawn_child(&STACKS, || sleep(FOR_EVER).or(Err(Error::Closed)))?.cancel();
+        Ok(())
+    });
+    log.expect("co");
+    assert_eq!(outcome, Err(Error::Closed), "only the cancellation itself is not an error");
+    Ok(())
+}

@@ -240,3 +240,27 @@ pub fn task_locals_belong_to_one_task_and_may_block_in_drop(_: &dyn Board) -> Re
     assert!(before.elapsed() >= millis(2));
     Ok(())
 }
+
+pub fn a_priority_can_be_changed_in_any_state(_: &dyn Board) -> Result<()> {
+    let (log, gate) = (&Log::new(), &Semaphore::new(0));
+    scope(|tasks| {
+        let parked = tasks.spawn_child(&STACKS, || gate.acquire().map(|()| log.note('p')))?;
+        yield_now();
+        let [first, second] = ['1', '2'].map(|it| tasks.spawn_child(&STACKS, move || Ok(log.note(it))));
+        first?.set_priority(Low);
+        second?.set_priority(High);
+        parked.set_priority(Urgent);
+        gate.release();
+        cokern::set_priority(Low);
+        yield_now();
+        Ok::<_, Error>(log.note('m'))
+    })?;
+    log.expect("p21m");
+
+    let task = spawn(&STACKS, || cokern::current().map(|task| task.priority))?;
+    task.set_priority(High);
+    task.wait()?;
+    task.set_priority(Low);
+    assert_eq!(task.join(), Ok(Some(High)));
+    Ok(())
+}

@@ -117,6 +117,8 @@ impl Board {
         cmd!(sh, "cargo build --quiet --target {target} --profile {profile} {args...}")
             // The micro:bit has 16 KiB of RAM in all.
             .envs((self.machine == "microbit").then_some(("COKERN_SUITE_STACK", "2048")))
+            // Its code model differs from that of `core`, so the two cannot be one unit.
+            .envs((target == MCUS[6]).then_some(("CARGO_PROFILE_SMALLEST_LTO", "false")))
             .quiet()
             .run()?;
         Ok(paths::target_dir().join(target).join(subdir))
