@@ -274,10 +274,7 @@ where
             let _ = Native::catch(|| scope.settle(child.task, Error::Panicked.into()))
                 .map_err(Native::discard);
         }
-        let task = child.task;
-        scope.family.remove(child);
-        // No handle waits for it, or holds its slot.
-        scheduler().leave(scheduler().exit::<Slot>(task, true))
+        scheduler().leave(scope.family.finish_child(child))
     }
 }
 
@@ -322,14 +319,19 @@ impl Family {
         }
     }
 
+    /// Ends the calling task, and returns the one to leave for.
+    ///
     /// # Safety
-    /// The child is in the list.
+    /// It is `child`, which is in the list, and has nothing left to drop.
     #[cfg_attr(not(compact), inline(always))]
-    unsafe fn remove(&self, child: &Child) {
-        // SAFETY: the child is in the list.
-        unsafe { self.children.remove(child) };
-        if self.children.is_empty() {
-            self.waiters.wake_all();
+    unsafe fn finish_child(&self, child: &Child) -> &'static Task {
+        // SAFETY: as the caller promises. No handle waits for the task, or holds its slot.
+        unsafe {
+            self.children.remove(child);
+            if self.children.is_empty() {
+                self.waiters.wake_all();
+            }
+            scheduler().exit::<Slot>(child.task, true)
         }
     }
 

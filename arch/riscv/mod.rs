@@ -239,9 +239,9 @@ pub unsafe fn call_below(
     // SAFETY: nothing below a parked frame is in use, and the callee preserves s2.
     unsafe {
         guard::install((*frame).guard);
-        away!(
+        asm!(
             "mv s2, sp", "mv sp, a2", "jalr a1", "mv sp, s2",
-            in("a0") argument, in("a1") function, in("a2") frame,
+            in("a0") argument, in("a1") function, in("a2") frame, out("s2") _, clobber_abi("C"),
         );
         guard::install(own);
     }

@@ -76,8 +76,10 @@ impl Locked<'_> {
         unsafe {
             let scheduler = Native::scheduler_of(waiter.task);
             waiter.place.set(Place::Inbox);
-            scheduler.inbox.lock.with_nested(|| scheduler.inbox.waiters.push_back(waiter));
-            self.notice = Some(Native::notify(scheduler));
+            scheduler.inbox.lock.with_nested(|| {
+                self.notice = Some(Native::notify(scheduler));
+                scheduler.inbox.waiters.push_back(waiter);
+            });
         }
     }
 }

@@ -5,7 +5,7 @@ use super::platform::{Native, Panic, Platform};
 use super::scheduler::LISTINGS;
 use super::task::{Birth, Live, flags};
 use super::trace::Event;
-use super::{Priority, Region, Scheduler, Task, TaskId, WaitReason, WakePolicy, scheduler};
+use super::{Priority, Region, Scheduler, Task, WaitReason, WakePolicy, scheduler};
 use crate::arch;
 use crate::hint::{SHORTCUTS, Used};
 use crate::time::Instant;
@@ -130,8 +130,10 @@ impl Scheduler {
     pub unsafe fn admit(&self, task: &Task, name: &'static str, priority: Priority) {
         // SAFETY: the first task is in the list, if only as a ring of its own.
         unsafe { Linked::<Live>::link_before(task, &self.first_task) };
+        let id = self.next_id();
         task.birth.set(Birth(Native::recent_time(self)));
-        task.id.set(TaskId(self.next_id.replace(self.next_id.get().wrapping_add(1))));
+        task.id.set(id);
+        self.next_id.set(id.0.wrapping_add(1));
         task.name.set(Some(name));
         // Once the task is current, a handler may read its name, which is two words.
         compiler_fence(Ordering::Release);
@@ -152,7 +154,7 @@ impl Scheduler {
     ///
     /// # Safety
     /// The caller is `task`, which is from `H`, and does nothing more but `leave`.
-    #[cfg_attr(not(compact), inline(always))]
+    #[inline(always)]
     pub unsafe fn exit<H: Home>(&self, task: &'static Task, must_release: bool) -> &'static Task {
         self.trace(task, Event::Exit);
         task.scheduler.store(ptr::null_mut(), Ordering::Relaxed);

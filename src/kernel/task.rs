@@ -111,13 +111,13 @@ pub struct Task {
     pub(super) own_priority: Cell<u8>,
     /// How many calls to outside sources have succeeded while an interruption has been in force.
     pub overdue_calls: Cell<u32>,
-    /// The innermost `timeout`, `shield`, scope or task-local value.
-    pub(super) region: AtomicPtr<Entered<'static>>,
+    /// The first of the mutexes that it holds and that others wait for.
+    pub(super) contended: Cell<Option<NonNull<Ownership>>>,
     live_links: Links<Task>,
     /// The scheduler that it is live on, or null.
     pub(super) scheduler: AtomicPtr<Scheduler>,
-    /// The first of the mutexes that it holds and that others wait for.
-    pub(super) contended: Cell<Option<NonNull<Ownership>>>,
+    /// The innermost `timeout`, `shield`, scope or task-local value.
+    pub(super) region: AtomicPtr<Entered<'static>>,
     pub(super) birth: LateCell<Birth>,
     pub(super) id: Cell<TaskId>,
     pub(super) name: Cell<Option<&'static str>>,

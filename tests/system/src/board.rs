@@ -40,6 +40,10 @@ pub const LAYOUTS: [&str; 6] = [
 ];
 const CHIPS: &str = "-device tmp105,address=0x48 -device at24c-eeprom,address=0x50,rom-size=4096";
 
+/// The micro:bit has 16 KiB of RAM in all, and no flash for a copy of an inline function in each unit.
+const MICROBIT: [(&str, &str); 2] =
+    [("COKERN_SUITE_STACK", "2048"), ("CARGO_PROFILE_SMALL_CODEGEN_UNITS", "1")];
+
 /// An instruction takes 64 ns, so runs repeat exactly and every timer can tell two apart.
 pub const COUNTED_TIME: [&str; 4] = ["--icount", "6", "--timeout", "300"];
 
@@ -115,8 +119,7 @@ impl Board {
         };
         let (target, _dir) = (self.target, sh.push_dir(dir));
         cmd!(sh, "cargo build --quiet --target {target} --profile {profile} {args...}")
-            // The micro:bit has 16 KiB of RAM in all.
-            .envs((self.machine == "microbit").then_some(("COKERN_SUITE_STACK", "2048")))
+            .envs(MICROBIT.into_iter().filter(|_| self.machine == "microbit"))
             // Its code model differs from that of `core`, so the two cannot be one unit.
             .envs((target == MCUS[6]).then_some(("CARGO_PROFILE_SMALLEST_LTO", "false")))
             .quiet()
