@@ -6,7 +6,7 @@ use crate::kernel::{PRIORITIES, Priority, Task, TaskId, WaitReason, WakePolicy, 
 use crate::pool::{Phase, Slot, Stack, StackHost, StackPool};
 use crate::select::{Event, queued};
 use core::marker::PhantomData;
-use core::mem::ManuallyDrop;
+use core::mem::{ManuallyDrop, needs_drop};
 use core::ptr;
 
 /// Starts a task on a stack from `pool`. It is queued, and runs once the caller yields or waits.
@@ -215,7 +215,7 @@ unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(packet: *const ()) -> ! {
             #[inline(always)]
             || {
                 let result = packet.cast::<F>().read()();
-                if own_slot().phase.get() != Phase::Detached {
+                if !needs_drop::<T>() || own_slot().phase.get() != Phase::Detached {
                     packet.cast::<T>().cast_mut().write(result);
                 }
             },

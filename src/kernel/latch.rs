@@ -78,6 +78,9 @@ impl Locked<'_> {
             waiter.place.set(Place::Inbox);
             scheduler.inbox.lock.with_nested(|| {
                 self.notice = Some(Native::notify(scheduler));
+                if !scheduler.inbox.waiters.is_empty() {
+                    unlikely();
+                }
                 scheduler.inbox.waiters.push_back(waiter);
             });
         }
