@@ -1,6 +1,7 @@
 //! Starting tasks, and waiting for them.
 
 use crate::error::{Error, Result};
+use crate::hint::SHORTCUTS;
 use crate::kernel::platform::{Native, Panic, Platform};
 use crate::kernel::{PRIORITIES, Priority, Task, TaskId, WaitReason, WakePolicy, scheduler};
 use crate::pool::{Phase, Slot, Stack, StackHost, StackPool};
@@ -215,7 +216,7 @@ unsafe extern "C" fn task_entry<F: FnOnce() -> T, T>(packet: *const ()) -> ! {
             #[inline(always)]
             || {
                 let result = packet.cast::<F>().read()();
-                if !needs_drop::<T>() || own_slot().phase.get() != Phase::Detached {
+                if (SHORTCUTS && !needs_drop::<T>()) || own_slot().phase.get() != Phase::Detached {
                     packet.cast::<T>().cast_mut().write(result);
                 }
             },

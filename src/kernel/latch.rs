@@ -76,13 +76,8 @@ impl Locked<'_> {
         unsafe {
             let scheduler = Native::scheduler_of(waiter.task);
             waiter.place.set(Place::Inbox);
-            scheduler.inbox.lock.with_nested(|| {
-                self.notice = Some(Native::notify(scheduler));
-                if !scheduler.inbox.waiters.is_empty() {
-                    unlikely();
-                }
-                scheduler.inbox.waiters.push_back(waiter);
-            });
+            scheduler.inbox.lock.with_nested(|| scheduler.inbox.waiters.push_back(waiter));
+            self.notice = Some(Native::notify(scheduler));
         }
     }
 }

@@ -69,8 +69,7 @@ pub unsafe trait Platform {
     /// Makes `may_switch` false until the next `allow_fast_path`.
     fn request_reschedule(scheduler: &Scheduler);
 
-    /// Says that the inbox holds a waiter, and ends an `idle`. Any context may call it, under
-    /// the inbox's lock.
+    /// Says that the inbox holds a waiter, and ends an `idle`. Any context may call it.
     fn notify(scheduler: &'static Scheduler) -> Self::Notice;
 
     /// Ends a `request_reschedule`, before its causes are looked at. Returns whether to `poll`.
