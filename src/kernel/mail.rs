@@ -3,7 +3,7 @@
 use super::latch::{Inbox, LATCH_WAITS};
 use super::list::Linked;
 use super::platform::{Lock, Native, Platform};
-use super::{Latch, Scheduler, Wait, WaitReason};
+use super::{Latch, Scheduler, Task, Wait, WaitReason};
 use crate::error::Result;
 use crate::hint::unlikely;
 use core::ptr;
@@ -25,9 +25,9 @@ impl Scheduler {
     }
 
     /// `Platform::may_switch`, with the fast path after an interrupt: if all that has happened is
-    /// one wake that can be direct, this makes it.
+    /// one wake that can be direct, this makes it. `current` is `self.current()`.
     #[cfg_attr(any(not(compact), feature = "std"), inline(always))]
-    pub(super) fn may_switch_after_mail(&self) -> bool {
+    pub(super) fn may_switch_after_mail(&self, current: Option<&Task>) -> bool {
         let waiters = &self.inbox.waiters;
         // SAFETY: the lock is held. The waiter is in the inbox, so its wait is still on.
         Native::may_switch_after(
@@ -36,13 +36,13 @@ impl Scheduler {
             || unsafe {
                 let only = waiters.first().filter(|first| ptr::eq(first.next(), *first));
                 // A trace needs the general path, which ends the turn first.
-                let is_done =
-                    !cfg!(feature = "trace") && only.is_some_and(|it| self.wake_directly(it));
-                if is_done {
-                    self.count_latch_waiter(-1);
-                    waiters.set_first(None);
-                }
-                is_done
+                let direct =
+                    only.filter(|it| !cfg!(feature = "trace") && self.can_wake_directly(it));
+                let Some(waiter) = direct else { return false };
+                self.wake_directly(waiter, current.unwrap_unchecked());
+                self.count_latch_waiter(-1);
+                waiters.set_first(None);
+                true
             },
         )
     }

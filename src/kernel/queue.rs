@@ -163,7 +163,9 @@ impl<P> WaitQueue<P> {
         // SAFETY: it has a `P`, and its wait is still on. A direct wake is of a lone waiter.
         unsafe {
             let result = exchange(first.payload());
-            if scheduler().wake_directly(first) {
+            let scheduler = scheduler();
+            if scheduler.can_wake_directly(first) {
+                scheduler.wake_directly(first, scheduler.running());
                 self.groups.clear();
             } else {
                 unlikely();

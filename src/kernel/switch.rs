@@ -38,15 +38,19 @@ impl Scheduler {
 
     #[cfg_attr(not(tiny), inline(always))]
     pub fn yield_now(&self) {
+        if !SHORTCUTS {
+            return self.yield_slowly();
+        }
+        let current = self.current();
         let may_switch = match Native::HAS_INTERRUPTS && cfg!(compact) {
             // The second is then a call.
-            true => SHORTCUTS && (Native::may_switch(self) || self.may_switch_after_mail()),
-            false => SHORTCUTS && self.may_switch_after_mail(),
+            true => Native::may_switch(self) || self.may_switch_after_mail(current),
+            false => self.may_switch_after_mail(current),
         };
         if may_switch {
             // SAFETY: only the running task may switch.
             unsafe {
-                let task = self.running();
+                let task = current.unwrap_unchecked();
                 self.switch(task, next_in_ring(task));
             }
         } else {
@@ -89,7 +93,7 @@ impl Scheduler {
             let may_sleep_here = SHORTCUTS && Native::HAS_INTERRUPTS && !cfg!(feature = "trace");
             if may_sleep_here && self.has_no_peer(task) && self.latch_waiters.get() != 0 {
                 self.on_kernel_stack(|| Native::idle(scheduler(), scheduler().alarm.get()));
-                self.may_switch_after_mail();
+                self.may_switch_after_mail(Some(task));
                 if task.waiters.get().is_none() {
                     return;
                 } else if let Some(next) = Linked::<()>::unlink(task) {

@@ -98,22 +98,23 @@ impl Scheduler {
         task.check_interruption().inspect_err(|_| self.yield_slowly())
     }
 
-    /// The fast path of `wake`, for a lone waiter of the running priority. Returns whether it
-    /// applies.
+    /// Whether `winner` is its task's only waiter, and that task has the running priority.
+    #[inline(always)]
+    pub(super) fn can_wake_directly(&self, winner: &Waiter) -> bool {
+        self.ready.is_direct(winner.task.direct_priority.get())
+    }
+
+    /// The fast path of `wake`.
     ///
     /// # Safety
-    /// The wait is still on. If this returns true, the caller takes `winner` out of its source.
+    /// The wait is still on, and `can_wake_directly`. The caller takes `winner` out of its source.
     #[inline(always)]
-    pub(super) unsafe fn wake_directly(&self, winner: &Waiter) -> bool {
+    pub(super) unsafe fn wake_directly(&self, winner: &Waiter, running: &Task) {
         let task = winner.task;
-        let is_direct = self.ready.is_direct(task.direct_priority.get());
-        if is_direct {
-            task.waiters.set(None);
-            self.trace(task, Event::Wake);
-            // SAFETY: a parked task is in no ring, and one is open.
-            unsafe { Linked::<()>::link_before(task, self.running()) };
-        }
-        is_direct
+        task.waiters.set(None);
+        self.trace(task, Event::Wake);
+        // SAFETY: a parked task is in no ring, and the running task's is open.
+        unsafe { Linked::<()>::link_before(task, running) };
     }
 
     /// Ends a wait in favour of `winner`.

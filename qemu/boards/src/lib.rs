@@ -14,7 +14,8 @@ use defmt_semihosting as _;
 use semihosting::process::exit;
 
 pub use machine::{
-    Port, entry, interrupts_are_masked, port, undefined_instruction, wait_with_stack_pointer,
+    Port, entry, handler_stack_top, interrupts_are_masked, port, undefined_instruction,
+    wait_with_stack_pointer,
 };
 pub use stack::{descend_to, stack_address, stack_limit, with_stack_left};
 

@@ -198,15 +198,12 @@ unsafe impl Platform for Native {
             return true;
         }
         unlikely();
-        passes(1)
+        // It is read again, since the alarm may ring before the critical section.
+        let allow = || is_quiet.store(is_settled.load(Ordering::Relaxed), Ordering::Relaxed);
+        passes(is_settled.load(Ordering::Relaxed).into())
             && critical_section::with(
                 #[inline(always)]
-                |_| {
-                    let settled = is_settled.load(Ordering::Relaxed);
-                    (settled != 0 && deliver())
-                        .then(|| is_quiet.store(settled, Ordering::Relaxed))
-                        .is_some()
-                },
+                |_| deliver().then(allow).is_some(),
             )
     }
 

@@ -6,6 +6,7 @@ use cokern::port::Port;
 use cokern::{Coroutine, Duration, Instant, Suspender, run_on, sleep, yield_now};
 use cokern_boards::{interrupt_after, stack_address, with_stack_left};
 use core::hint::black_box;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 cokern::stack_pool!(SMALL, count = 2, size = 2048);
 
@@ -38,11 +39,12 @@ fn overflow_by_interrupt() {
 }
 
 fn overflow_in_handler() {
+    static TOP: AtomicUsize = AtomicUsize::new(0);
     fn handler() {
-        let top = stack_address();
-        // The default handler stack, and a little more.
-        cokern_boards::descend_to(top - 512 * size_of::<usize>(), &|| {});
+        // Just past the end of the default handler stack, since RAM may start right below its guard.
+        cokern_boards::descend_to(TOP.load(Relaxed) - 512 * size_of::<usize>(), &|| {});
     }
+    TOP.store(cokern_boards::handler_stack_top(), Relaxed);
     interrupt_after(Duration::ZERO, handler);
     sleep(Duration::from_millis(5)).unwrap();
 }

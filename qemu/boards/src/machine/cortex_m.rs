@@ -77,3 +77,8 @@ unsafe fn HardFault(_: &ExceptionFrame) -> ! {
     cokern::ports::cortex_m::report_overflow();
     crate::faulted()
 }
+
+/// Where the handlers' stack starts. A task must call this.
+pub fn handler_stack_top() -> usize {
+    cortex_m::register::msp::read() as usize
+}

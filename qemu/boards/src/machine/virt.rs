@@ -90,3 +90,8 @@ fn external() {
 extern "C" fn exception(_: &riscv_rt::TrapFrame) -> ! {
     crate::faulted()
 }
+
+/// Where the handlers' stack starts. A task must call this.
+pub fn handler_stack_top() -> usize {
+    riscv::register::mscratch::read()
+}
