@@ -53,8 +53,8 @@ impl<T: 'static> TaskLocal<T> {
         });
         match found {
             // As a region, the borrow keeps a `Coroutine` from suspending and outliving the value.
-            // SAFETY: `set` stored a `T` under this key, and is further up this task's calls.
             Some(value) => {
+                // SAFETY: `set` stored a `T` under this key, and is further up this task's calls.
                 task.within(Region::Local { key, value }, || look(Some(unsafe { &*value.cast() })))
             }
             None => look(None),

@@ -132,7 +132,7 @@ fn an_alarm_that_rings_during_a_look_at_the_descriptors_is_not_lost() {
 }
 
 #[test]
-fn a_call_for_patience_may_outlast_the_run() {
+fn a_call_for_a_timeout_may_outlast_the_run() {
     let (near, far) = std::os::unix::net::UnixStream::pair().unwrap();
     far.set_nonblocking(true).unwrap();
     let body = |out: &Suspender<(), ()>, ()| {

@@ -3,7 +3,7 @@
 use crate::status;
 use cokern::Duration;
 use cokern_hooks::boundary::{
-    Patience, code_of, errno, give_way, may_park, set_errno, suspend, timespec_of, wait_for_any,
+    TimeLimit, code_of, errno, give_way, may_park, set_errno, suspend, timespec_of, wait_for_any,
 };
 use libc::pollfd;
 use std::ffi::{c_int, c_short};
@@ -55,7 +55,7 @@ pub extern "C" fn co_wait_fd(descriptor: c_int, events: c_short, microseconds: i
         ..0 => Err(libc::EBADF),
         _ if may_park() => {
             let probe = || poll(Some(Duration::ZERO));
-            wait_for_any(probe, || [wanted], &mut Patience::new(limit), false)
+            wait_for_any(probe, || [wanted], &mut TimeLimit::new(limit), false)
         }
         _ => poll(limit),
     };

@@ -71,6 +71,7 @@ impl Locked<'_> {
     /// # Safety
     /// `waiter` is this latch's, but in no list. It must not be used afterwards.
     #[inline(always)]
+    #[allow(clippy::unit_arg, reason = "only some platforms have a notice")]
     unsafe fn post(&mut self, waiter: &Waiter) {
         // SAFETY: a waiting task is live, and schedulers are never freed. This lock is held.
         unsafe {

@@ -116,7 +116,7 @@ impl<T, const N: usize> Channel<T, N> {
         let output = |parcel: &Parcel<T>| {
             if put(parcel, parcel.take()) { Err(Error::Closed) } else { Ok(()) }
         };
-        queued(self, |it| &it.senders, &*Cell::from_mut(value), attempt, output)
+        queued(self, |it| &it.senders, Cell::from_mut(value), attempt, output)
     }
 
     /// [`recv`](Self::recv), as an event for [`select!`](crate::select!).

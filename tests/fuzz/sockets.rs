@@ -14,7 +14,7 @@ cokern::stack_pool!(STACKS, count = 1, size = 128 * 1024);
 
 type Call<'a> = &'a dyn Fn(&mut [u8]) -> io::Result<usize>;
 
-/// Gives a socket a short timeout, none, or no patience at all.
+/// Gives a socket a short timeout or none, and sometimes makes it non-blocking.
 macro_rules! temper {
     ($socket:expr) => {
         |rng: &mut Rng| {

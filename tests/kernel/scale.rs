@@ -76,13 +76,13 @@ fn a_line_of_mixed_priorities_keeps_its_order_as_waiters_come_and_go() {
                 for arrival in 0..3000 {
                     let priority = random.choice([Low, Normal, High, Urgent]).unwrap();
                     // Odd half ticks, so that no wait times out just as it is served.
-                    let patience = TICK * random.u32(..300) + TICK / 2;
+                    let limit = TICK * random.u32(..300) + TICK / 2;
                     let place = (Reverse(priority), arrival);
                     pool.try_reserve()?.priority(priority).at_once().spawn_scoped(
                         tasks,
                         move || {
                             line.borrow_mut().push(place);
-                            if cokern::timeout(patience, wait).is_ok() {
+                            if cokern::timeout(limit, wait).is_ok() {
                                 assert_eq!(line.borrow().iter().min(), Some(&place));
                                 served.set(served.get() + 1);
                             }

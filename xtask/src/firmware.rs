@@ -28,6 +28,7 @@ pub const AREA: Area = Area {
             features: &["defmt,embedded-hal,portable-atomic/critical-section"],
             args: &["--lib"],
         },
+        Crate { dir: ".", targets: &[M3], features: &["mpu"], args: &["--lib"] },
         Crate { targets: &[M23], args: &["--lib"], ..Crate::DEFAULT },
         Crate { targets: &[AARCH64], features: &["std"], args: &["--lib"], ..Crate::DEFAULT },
         Crate { dir: IMAGES, targets: MCUS, args: &["--lib", "--bins"], ..Crate::DEFAULT },

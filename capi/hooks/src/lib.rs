@@ -39,7 +39,7 @@ mod watchdog;
 
 mod task;
 
-mod patience;
+mod time_limit;
 
 #[cfg(feature = "interpose")]
 mod descriptor;
@@ -57,12 +57,12 @@ pub mod boundary {
     pub use crate::arch::FloatControl;
     pub use crate::cleanup::Cleanup;
     pub use crate::foreign::thread_pointer;
-    pub use crate::patience::Patience;
     pub use crate::readiness::wait_for_any;
     pub use crate::task::{
         Outcome, code_of, errno, give_way, is_forked, may_park, restore_defaults, set_errno,
         suspend,
     };
     pub use crate::time::{duration_of, read_clock, timespec_of};
+    pub use crate::time_limit::TimeLimit;
     pub use crate::watchdog::count_parked;
 }

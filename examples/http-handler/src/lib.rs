@@ -18,7 +18,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 /// Answers the requests on one connection until either side ends it.
 ///
-/// The client has `patience` to send each request and take its answer, however it spaces its
+/// The client has `time_limit` to send each request and take its answer, however it spaces its
 /// bytes; after that the stream's own timeout error is returned. The buffers, about 8 KiB, are on
 /// the task's stack.
 ///
@@ -26,20 +26,20 @@ const LINGER: Duration = Duration::from_secs(1);
 /// # fn connection(mut stream: std::net::TcpStream) -> std::io::Result<()> {
 /// use std::io::{Read, Write};
 ///
-/// let patience = cokern::Duration::from_secs(10);
-/// cokern_http_handler::serve(&mut stream, Read::read, Write::write_all, patience)
+/// let time_limit = cokern::Duration::from_secs(10);
+/// cokern_http_handler::serve(&mut stream, Read::read, Write::write_all, time_limit)
 /// # }
 /// ```
 pub fn serve<S, E>(
     stream: &mut S,
     mut read: impl FnMut(&mut S, &mut [u8]) -> Result<usize, E>,
     write_all: impl FnMut(&mut S, &[u8]) -> Result<(), E>,
-    patience: Duration,
+    time_limit: Duration,
 ) -> Result<(), E> {
     let (mut input, mut filled) = ([0; LONGEST_REQUEST], 0);
     let mut output = Output { stream, write_all, buffer: heapless::Vec::new(), failure: None };
     loop {
-        let last = timeout(patience, || {
+        let last = timeout(time_limit, || {
             loop {
                 let count = read(output.stream, &mut input[filled..])?;
                 if count == 0 {

@@ -180,9 +180,9 @@ fn qemu_never_outlives_the_runner() {
         let qemu = run.qemu().as_raw_nonzero().get();
         kill_process(Pid::from_child(&run.0), signal).unwrap();
         assert_eq!(run.press("").status, status);
-        let patience = Instant::now() + Duration::from_secs(60);
+        let deadline = Instant::now() + Duration::from_secs(60);
         while stat(qemu).is_some_and(|(state, _)| state != "Z") {
-            assert!(Instant::now() < patience, "QEMU survived {signal:?}");
+            assert!(Instant::now() < deadline, "QEMU survived {signal:?}");
             thread::sleep(Duration::from_millis(10));
         }
     }

@@ -59,8 +59,8 @@ pub fn without_fork<T>(action: impl FnOnce() -> T) -> T {
         in_parent();
     }
     static ONCE: Once = Once::new();
-    // SAFETY: the handlers are plain functions.
     ONCE.call_once(|| {
+        // SAFETY: the handlers are plain functions.
         _ = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) }
     });
     let _held = NO_FORK.read().unwrap_or_else(PoisonError::into_inner);

@@ -3,8 +3,8 @@
 //! Threads wait in libc as ever. Tasks wait in a line of their own, which any thread can wake.
 
 use super::in_task;
-use super::locks::{patience_until, pthread_mutex_lock, pthread_mutex_unlock};
-use crate::patience::Patience;
+use super::locks::{pthread_mutex_lock, pthread_mutex_unlock, time_limit_until};
+use crate::time_limit::TimeLimit;
 use cokern::remote::Signal;
 use libc::{c_int, clockid_t, pthread_cond_t, pthread_condattr_t, pthread_mutex_t, timespec};
 use std::collections::BTreeMap;
@@ -75,7 +75,7 @@ unsafe fn clock_of(condition: *mut pthread_cond_t) -> clockid_t {
 unsafe fn wait(
     condition: *mut pthread_cond_t,
     mutex: *mut pthread_mutex_t,
-    mut patience: Patience,
+    mut time_limit: TimeLimit,
 ) -> Option<c_int> {
     use libc::{PTHREAD_PROCESS_SHARED, pthread_condattr_setpshared};
     static TICKETS: AtomicU64 = AtomicU64::new(0);
@@ -90,7 +90,7 @@ unsafe fn wait(
         let unlocked = pthread_mutex_unlock(mutex);
         if unlocked == 0 {
             // Callers expect no error but a timeout, and would spin on a cancellation.
-            _ = cokern::shield(|| patience.park(|| signal.wait()));
+            _ = cokern::shield(|| time_limit.park(|| signal.wait()));
         }
         let is_signalled = with_line(|line| line.remove(&place)).is_none();
         let relocked = if unlocked == 0 { pthread_mutex_lock(mutex) } else { unlocked };
@@ -100,14 +100,14 @@ unsafe fn wait(
 
 hooks! {
     fn pthread_cond_wait(condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t) -> c_int =
-        |plain| in_task(|| wait(condition, mutex, Patience::new(None))).unwrap_or_else(plain);
+        |plain| in_task(|| wait(condition, mutex, TimeLimit::new(None))).unwrap_or_else(plain);
 
     fn pthread_cond_timedwait(
         condition: *mut pthread_cond_t,
         mutex: *mut pthread_mutex_t,
         time: *const timespec,
     ) -> c_int = |plain| {
-        in_task(|| wait(condition, mutex, patience_until(clock_of(condition), time)?))
+        in_task(|| wait(condition, mutex, time_limit_until(clock_of(condition), time)?))
             .unwrap_or_else(plain)
     };
 
@@ -117,7 +117,7 @@ hooks! {
         clock: clockid_t,
         time: *const timespec,
     ) -> c_int =
-        |plain| in_task(|| wait(condition, mutex, patience_until(clock, time)?)).unwrap_or_else(plain);
+        |plain| in_task(|| wait(condition, mutex, time_limit_until(clock, time)?)).unwrap_or_else(plain);
 
     fn pthread_cond_signal(condition: *mut pthread_cond_t) -> c_int =
         |plain| if wake_one(condition) { 0 } else { plain() };

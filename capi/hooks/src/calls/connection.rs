@@ -5,8 +5,8 @@ use super::lifetime::{fcntl, opened};
 use super::polling::ready;
 use super::{blocking, serve};
 use crate::descriptor::{Descriptor, Kind, option};
-use crate::patience::Patience;
 use crate::task::{Outcome, outcome};
+use crate::time_limit::TimeLimit;
 use cokern::io::Interest;
 use libc::{c_int, sockaddr, socklen_t};
 use std::ptr;
@@ -29,16 +29,16 @@ fn without_blocking(number: c_int, call: impl FnOnce() -> c_int) -> Outcome {
 fn connect_in_task(number: c_int, call: impl Fn() -> c_int) -> Option<Outcome> {
     let (socket, settings) = blocking(number).filter(|(socket, _)| is_socket(socket))?;
     let is_local = || option(number, libc::SOL_SOCKET, libc::SO_DOMAIN) == Some(libc::AF_UNIX);
-    let mut patience = Patience::new(settings.send_limit);
+    let mut time_limit = TimeLimit::new(settings.send_limit);
     let mut first_answer = None;
     loop {
         let (answer, waited) = match without_blocking(number, &call) {
             Err(code @ (libc::EINPROGRESS | libc::EALREADY)) => {
-                (code, socket.wait(Interest::Write, &mut patience))
+                (code, socket.wait(Interest::Write, &mut time_limit))
             }
             // Room in a local listener's backlog raises no event on this side.
             Err(code @ libc::EAGAIN) if is_local() => {
-                (code, patience.pause().and(socket.check_open()))
+                (code, time_limit.pause().and(socket.check_open()))
             }
             outcome => return Some(outcome),
         };
@@ -82,17 +82,17 @@ unsafe fn accept_in_task(number: c_int, call: impl Fn() -> c_int) -> Option<Outc
     let (listener, settings) = blocking(number)?;
     option::<c_int>(number, libc::SOL_SOCKET, libc::SO_ACCEPTCONN)
         .filter(|&listens| listens != 0)?;
-    let mut patience = Patience::new(settings.receive_limit);
+    let mut time_limit = TimeLimit::new(settings.receive_limit);
     loop {
         let claim = Claim::take(listener.inode);
         let waited = match (ready(number, libc::POLLIN), claim) {
             (0, claim) => {
                 drop(claim);
-                listener.wait(Interest::Read, &mut patience)
+                listener.wait(Interest::Read, &mut time_limit)
             }
             // SAFETY: the callers pass on their arguments.
             (_, Some(_claim)) => return unsafe { counted_elsewhere(call) },
-            (_, None) => patience.pause().and(listener.check_open()),
+            (_, None) => time_limit.pause().and(listener.check_open()),
         };
         if let Err(code) = waited {
             return Some(Err(code));

@@ -3,9 +3,9 @@
 //! The real lock is always taken too, so it excludes other threads as ever.
 
 use crate::held::{Hold, is_lasting};
-use crate::patience::Patience;
 use crate::task::{Outcome, give_way, may_park, park, thread};
 use crate::time::{duration_of, read_clock, timespec_of};
+use crate::time_limit::TimeLimit;
 use cokern::Duration;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, ETIMEDOUT, FILE, c_int, clockid_t, timespec};
 use libc::{pthread_mutex_t, pthread_once_t, pthread_rwlock_t, pthread_spinlock_t};
@@ -60,12 +60,12 @@ fn hold_of<L>(lock: *mut L, is_shared: bool) -> Option<Hold> {
 }
 
 /// `None` for a deadline that libc would refuse.
-pub unsafe fn patience_until(clock: clockid_t, time: *const timespec) -> Option<Patience> {
+pub unsafe fn time_limit_until(clock: clockid_t, time: *const timespec) -> Option<TimeLimit> {
     // SAFETY: it is null or a time.
     let time = unsafe { time.as_ref() }?;
     let deadline = duration_of(&timespec { tv_sec: time.tv_sec.max(0), ..*time })?;
     let now = matches!(clock, CLOCK_REALTIME | CLOCK_MONOTONIC).then(|| read_clock(clock))??;
-    Some(Patience::new(Some(deadline.saturating_sub(now))))
+    Some(TimeLimit::new(Some(deadline.saturating_sub(now))))
 }
 
 /// Waits until no other task of this thread is in the way of `hold`.
@@ -82,8 +82,9 @@ unsafe fn wait_for_turn(hold: Hold, until: Until) -> Outcome<()> {
             }
             Until::Time(clock, time) => {
                 // SAFETY: the caller gave a time.
-                let mut patience = unsafe { patience_until(clock, time) }.ok_or(libc::EINVAL)?;
-                cokern::shield(|| patience.park(|| obstacle.wait())).or(Err(ETIMEDOUT))?;
+                let mut time_limit =
+                    unsafe { time_limit_until(clock, time) }.ok_or(libc::EINVAL)?;
+                cokern::shield(|| time_limit.park(|| obstacle.wait())).or(Err(ETIMEDOUT))?;
             }
         }
     }
@@ -105,14 +106,16 @@ unsafe fn acquire<L>(
         if let Err(code) = wait_for_turn(hold, until) {
             return code;
         }
-        let contend = |patience| match (way.attempt)(lock) {
-            libc::EBUSY => wait_for_threads(hold, until, patience, &|time| (way.wait)(lock, time)),
+        let contend = |time_limit| match (way.attempt)(lock) {
+            libc::EBUSY => {
+                wait_for_threads(hold, until, time_limit, &|time| (way.wait)(lock, time))
+            }
             status => status,
         };
         match until {
-            Until::Free => contend(Patience::new(None)),
+            Until::Free => contend(TimeLimit::new(None)),
             Until::Now => plain(),
-            Until::Time(clock, time) => patience_until(clock, time).map_or_else(plain, contend),
+            Until::Time(clock, time) => time_limit_until(clock, time).map_or_else(plain, contend),
         }
     };
     if matches!(status, 0 | libc::EOWNERDEAD) {
@@ -128,22 +131,22 @@ unsafe fn acquire<L>(
 unsafe fn wait_for_threads(
     hold: Hold,
     until: Until,
-    mut patience: Patience,
+    mut time_limit: TimeLimit,
     wait: &dyn Fn(*const timespec) -> c_int,
 ) -> c_int {
-    patience.begin();
+    time_limit.begin();
     let mut spells = std::iter::repeat_n(SPELL, 100);
     loop {
         let must_park = is_lasting(hold.lock) && may_park();
         // In the end it stays blocked, where the watchdog can see it.
         let spell = if must_park { Duration::ZERO } else { spells.next().unwrap_or(LONG_SPELL) };
-        let spell = patience.remaining().map_or(spell, |left| left.min(spell));
+        let spell = time_limit.remaining().map_or(spell, |left| left.min(spell));
         match wait(&timespec_of(read_clock(CLOCK_REALTIME).unwrap_or_default() + spell)) {
-            ETIMEDOUT if patience.remaining() != Some(Duration::ZERO) => {}
+            ETIMEDOUT if time_limit.remaining() != Some(Duration::ZERO) => {}
             status => return status,
         }
         if must_park {
-            _ = cokern::shield(|| patience.pause());
+            _ = cokern::shield(|| time_limit.pause());
             // SAFETY: the caller's time is still there.
             if let Err(code) = unsafe { wait_for_turn(hold, until) } {
                 return code;

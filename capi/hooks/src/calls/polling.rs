@@ -1,10 +1,10 @@
 //! `poll`, `select` and `epoll_wait`.
 
 use super::serve;
-use crate::patience::Patience;
 use crate::readiness::wait_for_any;
 use crate::task::{Outcome, outcome};
 use crate::time::duration_of;
+use crate::time_limit::TimeLimit;
 use libc::{c_int, c_short, c_ulong, epoll_event, fd_set, nfds_t, pollfd, sigset_t};
 use libc::{timespec, timeval};
 use std::time::Duration;
@@ -21,11 +21,11 @@ pub fn ready(number: c_int, events: c_short) -> c_short {
 }
 
 /// `None` for a time that libc would refuse.
-unsafe fn patience_of(limit: *const timespec) -> Option<Patience> {
+unsafe fn time_limit_of(limit: *const timespec) -> Option<TimeLimit> {
     // SAFETY: it is null or a time.
     match unsafe { limit.as_ref() } {
-        None => Some(Patience::new(None)),
-        Some(limit) => Some(Patience::new(Some(duration_of(limit)?))),
+        None => Some(TimeLimit::new(None)),
+        Some(limit) => Some(TimeLimit::new(Some(duration_of(limit)?))),
     }
 }
 
@@ -33,7 +33,7 @@ unsafe fn patience_of(limit: *const timespec) -> Option<Patience> {
 unsafe fn wait_for_entries(
     entries: *mut pollfd,
     count: nfds_t,
-    mut patience: Patience,
+    mut time_limit: TimeLimit,
     mask: *const sigset_t,
 ) -> Outcome {
     // SAFETY: the arguments are the caller's, and the entries are read only after a good probe.
@@ -43,7 +43,7 @@ unsafe fn wait_for_entries(
             false => outcome(ppoll::real(entries, count, &NO_TIME, mask)),
         };
         let wanted = || (0..count as usize).map(|index| entries.add(index).read());
-        wait_for_any(probe, wanted, &mut patience, !mask.is_null())
+        wait_for_any(probe, wanted, &mut time_limit, !mask.is_null())
     }
 }
 
@@ -84,7 +84,7 @@ impl Set {
 unsafe fn wait_for_sets(
     count: c_int,
     [read, write, except]: [*mut fd_set; 3],
-    patience: &mut Patience,
+    time_limit: &mut TimeLimit,
     mask: *const sigset_t,
 ) -> Option<Outcome> {
     // Programs pass the process's limit with ordinary sets, and the kernel looks no further than
@@ -107,7 +107,7 @@ unsafe fn wait_for_sets(
             (events != 0).then_some(pollfd { fd: number as c_int, events, revents: 0 })
         };
         let wanted = || (0..bits).filter_map(entry);
-        Some(wait_for_any(probe, wanted, patience, !mask.is_null()).inspect_err(|_| restore()))
+        Some(wait_for_any(probe, wanted, time_limit, !mask.is_null()).inspect_err(|_| restore()))
     }
 }
 
@@ -132,9 +132,9 @@ unsafe fn select_in_task(
                     .saturating_add(Duration::from_micros(time.tv_usec.try_into().ok()?)),
             ),
         };
-        let mut patience = Patience::new(limit);
-        let outcome = wait_for_sets(count, sets, &mut patience, ptr::null())?;
-        if let Some(left) = patience.remaining() {
+        let mut time_limit = TimeLimit::new(limit);
+        let outcome = wait_for_sets(count, sets, &mut time_limit, ptr::null())?;
+        if let Some(left) = time_limit.remaining() {
             time.write(timeval {
                 tv_sec: left.as_secs() as _,
                 tv_usec: left.subsec_micros().into(),
@@ -147,10 +147,10 @@ unsafe fn select_in_task(
 unsafe fn wait_for_events(
     epoll: c_int,
     (events, room): (*mut epoll_event, c_int),
-    mut patience: Patience,
+    mut time_limit: TimeLimit,
     mask: *const sigset_t,
 ) -> Outcome {
-    let will_wait = patience.remaining() != Some(Duration::ZERO);
+    let will_wait = time_limit.remaining() != Some(Duration::ZERO);
     // SAFETY: the arguments are the caller's.
     let probe = || match outcome(unsafe { epoll_wait::real(epoll, events, room, 0) })? {
         // With no time to wait, `epoll_pwait` would not look for signals.
@@ -161,17 +161,17 @@ unsafe fn wait_for_events(
         count => Ok(count),
     };
     let wanted = || [pollfd { fd: epoll, events: libc::POLLIN, revents: 0 }];
-    wait_for_any(probe, wanted, &mut patience, !mask.is_null())
+    wait_for_any(probe, wanted, &mut time_limit, !mask.is_null())
 }
 
 hooks! {
     fn poll(entries: *mut pollfd, count: nfds_t, limit: c_int) -> c_int = |plain| serve(plain, || {
-        Some(wait_for_entries(entries, count, Patience::of_milliseconds(limit), ptr::null()))
+        Some(wait_for_entries(entries, count, TimeLimit::of_milliseconds(limit), ptr::null()))
     });
 
     fn ppoll(entries: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t)
         -> c_int =
-        |plain| serve(plain, || Some(wait_for_entries(entries, count, patience_of(limit)?, mask)));
+        |plain| serve(plain, || Some(wait_for_entries(entries, count, time_limit_of(limit)?, mask)));
 
     fn select(
         count: c_int,
@@ -189,13 +189,13 @@ hooks! {
         limit: *const timespec,
         mask: *const sigset_t,
     ) -> c_int = |plain| serve(plain, || {
-        wait_for_sets(count, [read, write, except], &mut patience_of(limit)?, mask)
+        wait_for_sets(count, [read, write, except], &mut time_limit_of(limit)?, mask)
     });
 
     fn epoll_wait(epoll: c_int, events: *mut epoll_event, room: c_int, limit: c_int) -> c_int =
         |plain| serve(plain, || {
-            let patience = Patience::of_milliseconds(limit);
-            Some(wait_for_events(epoll, (events, room), patience, ptr::null()))
+            let time_limit = TimeLimit::of_milliseconds(limit);
+            Some(wait_for_events(epoll, (events, room), time_limit, ptr::null()))
         });
 
     fn epoll_pwait(
@@ -205,7 +205,7 @@ hooks! {
         limit: c_int,
         mask: *const sigset_t,
     ) -> c_int = |plain| serve(plain, || {
-        Some(wait_for_events(epoll, (events, room), Patience::of_milliseconds(limit), mask))
+        Some(wait_for_events(epoll, (events, room), TimeLimit::of_milliseconds(limit), mask))
     });
 
     fn epoll_pwait2(
@@ -215,6 +215,6 @@ hooks! {
         limit: *const timespec,
         mask: *const sigset_t,
     ) -> c_int = |plain| serve(plain, || {
-        Some(wait_for_events(epoll, (events, room), patience_of(limit)?, mask))
+        Some(wait_for_events(epoll, (events, room), time_limit_of(limit)?, mask))
     });
 }

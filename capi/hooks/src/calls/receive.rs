@@ -5,9 +5,9 @@ use super::helper::counted_elsewhere;
 use super::polling::ready;
 use super::{blocking, serve};
 use crate::descriptor::{Descriptor, Kind, Settings};
-use crate::patience::Patience;
 use crate::task::{Outcome, outcome, take_turns};
 use crate::time::{duration_of, timespec_of};
+use crate::time_limit::TimeLimit;
 use cokern::io::Interest;
 use cokern::{Duration, Instant};
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, POLLERR, POLLHUP, POLLIN, POLLRDHUP};
@@ -50,10 +50,10 @@ impl Receive<'_> {
     fn run(&self, mut attempt: impl FnMut(&[iovec], c_int) -> Outcome) -> Outcome {
         let &Self { socket, settings, buffers, flags, .. } = self;
         let (target, is_peek) = (self.target(), flags & MSG_PEEK != 0);
-        let mut patience = Patience::new(settings.receive_limit);
+        let mut time_limit = TimeLimit::new(settings.receive_limit);
         // After an interrupted wait there is one more try, in case the bytes came unnoticed.
         let mut waited = match socket.take_drained() {
-            true => socket.wait(Interest::Read, &mut patience),
+            true => socket.wait(Interest::Read, &mut time_limit),
             false => Ok(take_turns()?),
         };
         let mut done = 0;
@@ -88,7 +88,7 @@ impl Receive<'_> {
             if let Err(code) = waited {
                 return partial(done, code);
             }
-            waited = socket.wait(Interest::Read, &mut patience);
+            waited = socket.wait(Interest::Read, &mut time_limit);
         }
     }
 
@@ -257,7 +257,7 @@ unsafe fn from_other(source: &Descriptor, buffers: Buffers) -> Outcome {
         buffers.after(0, |parts| outcome(unsafe { read_at(number, parts, HERE, flags) }))
     };
     take_turns()?;
-    let (mut waited, mut patience) = (Ok(()), None);
+    let (mut waited, mut time_limit) = (Ok(()), None);
     loop {
         source.check_open()?;
         let may_be_terminal = match attempt(libc::RWF_NOWAIT) {
@@ -271,7 +271,7 @@ unsafe fn from_other(source: &Descriptor, buffers: Buffers) -> Outcome {
         waited?;
         let limit = || may_be_terminal.then(|| terminal_limit(number))?;
         waited =
-            source.wait(Interest::Read, patience.get_or_insert_with(|| Patience::new(limit())));
+            source.wait(Interest::Read, time_limit.get_or_insert_with(|| TimeLimit::new(limit())));
     }
 }
 

@@ -4,8 +4,8 @@ use super::buffers::{Buffers, message_of, part, partial};
 use super::polling::ready;
 use super::{blocking, serve};
 use crate::descriptor::{Descriptor, Kind, Settings};
-use crate::patience::Patience;
 use crate::task::{Outcome, outcome, take_turns};
+use crate::time_limit::TimeLimit;
 use cokern::io::Interest;
 use libc::{MSG_DONTWAIT, POLLERR, POLLHUP};
 use libc::{c_int, c_uint, c_void, iovec, mmsghdr, msghdr, sockaddr, socklen_t};
@@ -26,7 +26,7 @@ impl Send<'_> {
     #[inline]
     fn run(&self, mut attempt: impl FnMut(&[iovec], bool) -> Outcome) -> Outcome {
         let &Self { sink, buffers, .. } = self;
-        let mut patience = Patience::new(self.settings.send_limit);
+        let mut time_limit = TimeLimit::new(self.settings.send_limit);
         take_turns()?;
         let mut done = 0;
         loop {
@@ -50,8 +50,8 @@ impl Send<'_> {
                 Err(code) => return partial(done, code),
             }
             let waited = match self.is_addressed && sink.kind == Kind::Messages {
-                true => patience.pause(),
-                false => sink.wait(Interest::Write, &mut patience),
+                true => time_limit.pause(),
+                false => sink.wait(Interest::Write, &mut time_limit),
             };
             if let Err(code) = waited {
                 return partial(done, code);

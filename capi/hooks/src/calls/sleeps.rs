@@ -1,9 +1,9 @@
 //! The sleeps.
 
 use super::{in_task, serve};
-use crate::patience::{RETRY, deadline_after};
 use crate::task::{Outcome, park};
 use crate::time::{duration_of, read_clock, timespec_of};
+use crate::time_limit::{RETRY, deadline_after};
 use cokern::{Duration, Instant};
 use libc::{c_int, c_uint, clockid_t, timespec, useconds_t};
 

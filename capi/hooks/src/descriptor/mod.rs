@@ -13,8 +13,8 @@ pub use changes::{note_fork, note_new_settings};
 pub use facts::{Kind, Settings, option};
 
 use crate::cleanup::Cleanup;
-use crate::patience::Patience;
 use crate::task::{Outcome, thread};
+use crate::time_limit::TimeLimit;
 use changes::{Lifetime, Revision};
 use cokern::io::{Interest, Watch, wait_for_any};
 use std::cell::{Cell, RefCell};
@@ -77,7 +77,7 @@ pub fn forget(number: c_int) {
 /// of them not ready.
 pub fn wait_for_news<D: Deref<Target = Descriptor>>(
     waits: &[(D, Interest)],
-    patience: &mut Patience,
+    time_limit: &mut TimeLimit,
 ) -> Outcome<()> {
     let count = |change: i32| {
         for (descriptor, _) in waits {
@@ -90,7 +90,7 @@ pub fn wait_for_news<D: Deref<Target = Descriptor>>(
         (descriptor.watch, *interest)
     };
     let bell = doorbell::watch().map(|bell| (bell, Interest::Read));
-    let mut wait = |watches: &[_]| patience.watch(|deadline| wait_for_any(watches, deadline));
+    let mut wait = |watches: &[_]| time_limit.watch(|deadline| wait_for_any(watches, deadline));
     // Counted in before the look, so that a close after it rings.
     count(1);
     let outcome = match (waits, bell) {
@@ -161,8 +161,8 @@ impl Descriptor {
 
     /// Parks until it may be ready, which the caller has just found it not to be.
     #[inline]
-    pub fn wait(&self, interest: Interest, patience: &mut Patience) -> Outcome<()> {
-        let outcome = wait_for_news(&[(self, interest)], patience);
+    pub fn wait(&self, interest: Interest, time_limit: &mut TimeLimit) -> Outcome<()> {
+        let outcome = wait_for_news(&[(self, interest)], time_limit);
         self.check_open().and(outcome)
     }
 

@@ -117,7 +117,7 @@ pub fn damaged_logs_and_bad_arguments_are_reported(sh: &Shell) -> Result<()> {
     let dir = sh.create_temp_dir()?;
     let _inside = sh.push_dir(dir.path());
     let log = [
-        "0.000010 cokern-trace 10 run 4 (cokern src/sched/trace/on.rs:45)",
+        "0.000010 cokern-trace 10 run 4 (cokern src/kernel/trace/on.rs:45)",
         r#"cokern-trace 20 spawn 5 Low "a \"b\"\\\n</script>""#,
         r#"0.1 INFO GET /cokern-trace 21 spawn 6 Low "forged""#,
         "cokern-trace 30 pause 4 50",

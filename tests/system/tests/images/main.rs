@@ -6,12 +6,13 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use rig::image::{BARE, BOARDS, IMAGES, STARTER, build};
+use rig::image::{BARE, BOARDS, IMAGES, STARTER, build, build_with};
 use rig::paths;
 use xshell::{Shell, cmd};
 
 rig::tests![
     ::every_image_works_on_every_board,
+    ::the_suite_passes_at_opt_level_z,
     ::an_image_needs_only_the_kernel_crate,
     ::the_starter_runs_and_tests_elsewhere,
 ];
@@ -83,6 +84,14 @@ fn every_image_works_on_every_board(sh: &Shell) -> Result<()> {
             http::answers_and_then_halts(sh, &http, &["--qemu=-machine", "--qemu=acpi=off"])?;
             http::recovers_from_load_and_bad_clients(sh, &http)?;
         }
+    }
+    Ok(())
+}
+
+fn the_suite_passes_at_opt_level_z(sh: &Shell) -> Result<()> {
+    let suite = build_with(sh, IMAGES, "smallest", &["--bin=suite"])?.join("suite");
+    for board in BOARDS {
+        expect(sh, &suite, &[COUNTED, &["--board", board]].concat(), 0, &["test result: ok"])?;
     }
     Ok(())
 }

@@ -31,13 +31,13 @@ pub fn deadline_after(now: Instant, limit: Duration) -> Instant {
 }
 
 /// How long a call may wait in all, however often it parks.
-pub struct Patience {
+pub struct TimeLimit {
     limit: Option<Duration>,
     /// Set by the first wait, since most calls never need the clock.
     deadline: Option<Instant>,
 }
 
-impl Patience {
+impl TimeLimit {
     /// `None` is for ever.
     pub fn new(limit: Option<Duration>) -> Self {
         Self { limit, deadline: None }
