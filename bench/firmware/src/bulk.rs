@@ -100,7 +100,7 @@ fn raw(card: &'static mut Net) -> Result<Infallible, Error> {
                 socket.close();
             }
         }
-        // The kernel only lends its clock, and halts the processor.
+        // cokern only gives the time, and halts the processor.
         let delay = interface.poll_delay(now(), &sockets).map_or(u64::MAX, |it| it.total_micros());
         if delay != 0 {
             _ = timeout(Duration::from_micros(delay), || card.signal().wait());
