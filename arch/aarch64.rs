@@ -24,6 +24,9 @@ impl Context {
     }
 
     /// Makes the next switch to this context call `entry(argument)` on the stack below `top`.
+    ///
+    /// # Safety
+    /// The stack is unused, `top` is aligned, and `entry` can be called with `argument`.
     #[inline]
     pub unsafe fn prepare(
         &self,
@@ -41,6 +44,9 @@ impl Context {
 }
 
 /// The first frame, with the entry function in x19 and its argument in x29.
+///
+/// # Safety
+/// It is not called: the first switch to a prepared context arrives here.
 #[unsafe(naked)]
 unsafe extern "C" fn start() {
     naked_asm!(
@@ -57,6 +63,9 @@ unsafe extern "C" fn start() {
 }
 
 /// Saves the running stack in `from`, and goes on where `to` stopped.
+///
+/// # Safety
+/// `to` is parked or prepared.
 #[inline(always)]
 pub unsafe fn switch(from: &Context, to: &Context) {
     // It jumps, since a `ret` into another task's code would be mispredicted. No stack is touched.
@@ -91,6 +100,9 @@ pub use {switch as resume, switch as suspend};
 ///   | x30 |                     | its frames | <- sp, as the function sees it
 ///   | x29 | <- x29
 /// ```
+///
+/// # Safety
+/// `parked` is parked, and stays so until `function` returns or switches away for good.
 #[unsafe(naked)]
 pub unsafe extern "C" fn call_below(
     parked: &Context,
@@ -135,11 +147,15 @@ pub fn blocking_forbidden() -> usize {
     0
 }
 
+/// # Safety
+/// It needs nothing on this CPU.
 #[inline(always)]
 pub unsafe fn enter() {
     refuse_shadow_stacks();
 }
 
+/// # Safety
+/// It needs nothing on this CPU.
 #[inline(always)]
 pub unsafe fn leave() {}
 

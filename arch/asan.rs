@@ -72,7 +72,8 @@ impl Context {
         SANITIZER.start_switch.is_some()
     }
 
-    /// The context must stay where it is until it has been switched to.
+    /// # Safety
+    /// As for the CPU's, and the context stays where it is until it has been switched to.
     #[inline]
     pub unsafe fn prepare(&self, limit: *mut u8, top: *mut u8, entry: Entry, argument: *const ()) {
         let mut start = (entry, argument);
@@ -87,6 +88,8 @@ impl Context {
     }
 }
 
+/// # Safety
+/// `context` is the one that `prepare` was called on.
 unsafe extern "C" fn arrive_and_start(context: *const ()) -> ! {
     // SAFETY: `prepare` passed its context, and set `start`.
     unsafe {
@@ -106,6 +109,8 @@ pub fn abandon_stack() {
 
 macro_rules! switches {
     ($($name:ident),+) => {$(
+        /// # Safety
+        /// As for the CPU's.
         #[inline(always)]
         pub unsafe fn $name(from: &Context, to: &Context) {
             // SAFETY: as the caller promises.
@@ -121,6 +126,8 @@ macro_rules! switches {
 
 switches!(switch, resume, suspend);
 
+/// # Safety
+/// The sanitizer is there, and `to` is parked or prepared.
 #[cold]
 #[inline(never)]
 unsafe fn switch_aloud(from: &Context, to: &Context) {
@@ -143,6 +150,9 @@ unsafe fn switch_aloud(from: &Context, to: &Context) {
 }
 
 /// Clears the poison of the frames from `here` up, which will never return.
+///
+/// # Safety
+/// The sanitizer is there, and `here` is in the running frame.
 #[inline(never)]
 unsafe fn unpoison_the_dead(here: usize) {
     // SAFETY: the sanitizer is there.
@@ -159,6 +169,9 @@ unsafe fn unpoison_the_dead(here: usize) {
 }
 
 /// No local here may have its address taken: it would be poisoned again as its scope ended.
+///
+/// # Safety
+/// The sanitizer is there, and the rest is as for `jump`.
 #[inline(never)]
 unsafe fn leave_for_good(to: &Context) {
     LEAVING.set(ptr::null());
@@ -174,6 +187,9 @@ unsafe fn leave_for_good(to: &Context) {
 
 /// Finishes a switch, and learns the bounds of the stack that was left: a task may be on its
 /// thread's stack, or on a coroutine's.
+///
+/// # Safety
+/// The sanitizer is there, and a switch to this stack has been started.
 unsafe fn arrive(fake_stack: usize) {
     // SAFETY: the sanitizer is there, and a context that will be switched back to is alive.
     unsafe {
@@ -185,6 +201,8 @@ unsafe fn arrive(fake_stack: usize) {
     }
 }
 
+/// # Safety
+/// As for the CPU's.
 #[inline(always)]
 pub unsafe fn call_below(
     parked: &Context,
@@ -207,14 +225,21 @@ struct Call {
     fake_stack: usize,
 }
 
+/// # Safety
+/// The sanitizer is there, and the rest is as for `call_below`.
 #[cold]
 #[inline(never)]
 unsafe fn call_aloud(parked: &Context, mut call: Call) {
     /// It has no locals, so all the poison is below it.
+    ///
+    /// # Safety
+    /// As for `visit`.
     unsafe extern "C" fn enter(call: *mut ()) {
         // SAFETY: passed on.
         unsafe { visit(call, cpu::stack_pointer()) }
     }
+    /// # Safety
+    /// `call` is the `Call` below, and `start` is where this visit began on the stack.
     #[inline(never)]
     unsafe fn visit(call: *mut (), start: usize) {
         let (mut bottom, mut size) = (0, 0);

@@ -25,6 +25,8 @@ mod cpu;
 
 pub use cpu::*;
 
+/// # Safety
+/// `to` is parked or prepared, and nothing on this stack is needed again.
 #[cfg(any(not(target_arch = "x86_64"), feature = "asan"))]
 #[inline(always)]
 pub unsafe fn jump(to: &Context) -> ! {

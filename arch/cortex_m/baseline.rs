@@ -16,6 +16,8 @@ static CURRENT: AtomicUsize = AtomicUsize::new(0);
 
 super::define_start!("str r3, [r2]");
 
+/// # Safety
+/// The memory of that guard is unused, and the caller owns it.
 #[inline(always)]
 pub unsafe fn new_guard(guard: usize) -> Guard {
     // SAFETY: the caller owns the guard.
@@ -32,6 +34,8 @@ fn checked_guard() -> Guard {
     guard
 }
 
+/// # Safety
+/// `to` is parked or prepared, and `enter` is in force.
 #[inline]
 pub unsafe fn switch(from: &Context, to: &Context) {
     // SAFETY: `swap` preserves what a C function would, but for the FPU.
@@ -45,6 +49,9 @@ pub unsafe fn switch(from: &Context, to: &Context) {
 }
 
 /// Saves and restores the guard in r3, and leaves r2 alone.
+///
+/// # Safety
+/// Only `switch` calls it, with the contexts in r0 and r1.
 #[unsafe(naked)]
 unsafe extern "C" fn swap() {
     core::arch::naked_asm!(
@@ -68,6 +75,8 @@ unsafe extern "C" fn swap() {
     )
 }
 
+/// # Safety
+/// The stack below `top` is unused and has that guard, and `function` can be called with `argument`.
 #[inline(always)]
 pub unsafe fn call_on(
     top: usize,
@@ -82,6 +91,8 @@ pub unsafe fn call_on(
     CURRENT.store(own, Relaxed);
 }
 
+/// # Safety
+/// Interrupts are masked, no task has started, and `move_stacks` moves thread mode to PSP.
 #[inline(always)]
 pub unsafe fn enable(move_stacks: impl FnOnce()) {
     // SAFETY: it is a guard.
@@ -90,6 +101,8 @@ pub unsafe fn enable(move_stacks: impl FnOnce()) {
     move_stacks();
 }
 
+/// # Safety
+/// Interrupts are masked, no task is left, and `move_stacks` moves thread mode back to MSP.
 #[inline(always)]
 pub unsafe fn disable(move_stacks: impl FnOnce()) {
     check_handler_stack();

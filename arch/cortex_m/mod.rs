@@ -52,6 +52,8 @@ use away;
 /// Defines `start`, to which a new stack's first switch returns. `$arrive` finishes the switch.
 macro_rules! define_start {
     ($($arrive:literal)?) => {
+        /// # Safety
+        /// It is not called: the first switch to a prepared context arrives here.
         #[unsafe(naked)]
         pub unsafe extern "C" fn start() {
             core::arch::naked_asm!(
@@ -168,6 +170,9 @@ pub unsafe fn call_below(
 }
 
 /// Calls `function(argument)` with the stack pointer at `top`, and leaves the guard alone.
+///
+/// # Safety
+/// The stack below `top` is unused, and `function` can be called with `argument`.
 #[cfg(not(cortex_m = "v8"))]
 #[inline(always)]
 unsafe fn call_at(top: usize, function: unsafe extern "C" fn(*mut ()), argument: *mut ()) {
@@ -293,6 +298,8 @@ pub unsafe fn leave() {
     mcu::ascend(|| masked(|| unsafe { profile::disable(|| move_to_main_stack()) }));
 }
 
+/// # Safety
+/// Interrupts are masked, and the caller is in thread mode.
 #[inline(always)]
 unsafe fn move_to_main_stack() {
     let control = special!("CONTROL") & !ON_PROCESS_STACK;

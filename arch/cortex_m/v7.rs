@@ -54,6 +54,8 @@ fn finds_mpu() -> bool {
     unsafe { (&raw const (*MPU).features).read_volatile() != 0 }
 }
 
+/// # Safety
+/// The memory of that guard is unused, and the caller owns it.
 #[inline(always)]
 pub unsafe fn new_guard(base: usize) -> Guard {
     if !cfg!(feature = "mpu") {
@@ -77,6 +79,8 @@ extern "C" fn checked_guard() -> *mut Guard {
     &raw mut SOFTWARE
 }
 
+/// # Safety
+/// `to` is parked or prepared, and `enter` is in force.
 #[inline(always)]
 pub unsafe fn switch(from: &Context, to: &Context) {
     // The move needs no barrier: until it lands, the region covers a guard that nobody uses.
@@ -87,6 +91,9 @@ pub unsafe fn switch(from: &Context, to: &Context) {
 }
 
 /// Returns on the other stack with its guard in r2 and r3, and where to store that in r12.
+///
+/// # Safety
+/// Only `switch` calls it, with the contexts in r0 and r1.
 #[unsafe(naked)]
 unsafe extern "C" fn swap() {
     core::arch::naked_asm!(
@@ -115,6 +122,8 @@ unsafe extern "C" fn swap() {
     )
 }
 
+/// # Safety
+/// `place` is the MPU's pair of registers, or what stands in for them.
 #[inline(always)]
 unsafe fn store(place: *mut Guard, guard: Guard) {
     // SAFETY: the caller vouches for `place`. The region must be selected first.
@@ -124,6 +133,8 @@ unsafe fn store(place: *mut Guard, guard: Guard) {
     }
 }
 
+/// # Safety
+/// The stack below `top` is unused and has that guard, and `function` can be called with `argument`.
 #[inline(always)]
 pub unsafe fn call_on(
     top: usize,
@@ -142,6 +153,9 @@ pub unsafe fn call_on(
 }
 
 /// Points the regions at the guards of the handler stack and of the first task.
+///
+/// # Safety
+/// There is an MPU, and no task but the first is running.
 #[inline(always)]
 unsafe fn set_regions(attributes: usize) {
     // SAFETY: these two regions are the kernel's.
@@ -153,6 +167,8 @@ unsafe fn set_regions(attributes: usize) {
     set(TASK_REGION, mcu::main_or_handler_guard());
 }
 
+/// # Safety
+/// Interrupts are masked, no task has started, and `move_stacks` moves thread mode to PSP.
 #[inline(always)]
 pub unsafe fn enable(move_stacks: impl FnOnce()) {
     assert!(
@@ -176,6 +192,8 @@ pub unsafe fn enable(move_stacks: impl FnOnce()) {
     }
 }
 
+/// # Safety
+/// Interrupts are masked, no task is left, and `move_stacks` moves thread mode back to MSP.
 #[inline(always)]
 pub unsafe fn disable(move_stacks: impl FnOnce()) {
     if has_mpu() {

@@ -16,11 +16,15 @@ pub type Guard = usize;
 
 super::define_start!();
 
+/// # Safety
+/// It needs nothing on this CPU.
 #[inline(always)]
 pub unsafe fn new_guard(guard: usize) -> Guard {
     guard + GUARD
 }
 
+/// # Safety
+/// `to` is parked or prepared, and `enter` is in force.
 #[inline(always)]
 pub unsafe fn switch(from: &Context, to: &Context) {
     // SAFETY: `swap` preserves what a C function would, but for the FPU.
@@ -38,6 +42,8 @@ macro_rules! move_to {
     };
 }
 
+/// # Safety
+/// Only `switch` calls it, with the contexts in r0 and r1.
 #[unsafe(naked)]
 unsafe extern "C" fn swap() {
     core::arch::naked_asm!(
@@ -51,6 +57,8 @@ unsafe extern "C" fn swap() {
     )
 }
 
+/// # Safety
+/// The stack below `top` is unused and has that guard, and `function` can be called with `argument`.
 #[inline(always)]
 pub unsafe fn call_on(
     top: usize,
@@ -68,6 +76,8 @@ pub unsafe fn call_on(
     }
 }
 
+/// # Safety
+/// Each limit is below its stack pointer.
 #[inline(always)]
 unsafe fn set_limits(process: usize, main: usize) {
     // SAFETY: the caller vouches for the values.
@@ -76,6 +86,8 @@ unsafe fn set_limits(process: usize, main: usize) {
     }
 }
 
+/// # Safety
+/// Interrupts are masked, no task has started, and `move_stacks` moves thread mode to PSP.
 #[inline(always)]
 pub unsafe fn enable(move_stacks: impl FnOnce()) {
     const CONFIGURATION: *mut usize = 0xE000_ED14 as *mut usize;
@@ -96,6 +108,8 @@ pub unsafe fn enable(move_stacks: impl FnOnce()) {
     }
 }
 
+/// # Safety
+/// Interrupts are masked, no task is left, and `move_stacks` moves thread mode back to MSP.
 #[inline(always)]
 pub unsafe fn disable(move_stacks: impl FnOnce()) {
     let first_task = special!("PSPLIM");

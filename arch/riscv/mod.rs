@@ -128,6 +128,9 @@ impl Context {
 }
 
 /// Where a new stack begins: the argument is in s0 and the entry in s1.
+///
+/// # Safety
+/// It is not called: the first switch to a prepared context arrives here.
 #[unsafe(naked)]
 unsafe extern "C" fn start() {
     naked_asm!(
@@ -143,6 +146,9 @@ unsafe extern "C" fn start() {
 }
 
 /// Parks in the context at a0, and returns from the one at a1, under any kind of guard.
+///
+/// # Safety
+/// Only `switch` calls it, with the contexts in a0 and a1.
 #[unsafe(naked)]
 unsafe extern "C" fn swap() {
     naked_asm!(
@@ -168,6 +174,9 @@ unsafe extern "C" fn swap() {
 }
 
 /// [`swap`], for a guard in the hardware.
+///
+/// # Safety
+/// As for `swap`, and the PMP guard is in use.
 #[unsafe(naked)]
 unsafe extern "C" fn swap_in_hardware<const FENCE: u8>() {
     naked_asm!(

@@ -37,6 +37,8 @@ pub unsafe fn use_handler_stack() {
     }
 }
 
+/// # Safety
+/// It is not called: `mtvec` points here.
 #[unsafe(naked)]
 unsafe extern "C" fn entry() {
     naked_asm!(
@@ -72,6 +74,8 @@ unsafe extern "C" fn entry() {
     )
 }
 
+/// # Safety
+/// Only `entry` calls it, with the frame that it saved.
 unsafe extern "C" fn dispatch(frame: *const usize) {
     guard::report_overflow();
     // A handler that enables interrupts must still not block.

@@ -124,6 +124,9 @@ impl Context {
     }
 
     /// Makes the next switch to this context call `entry(argument)` on the stack below `top`.
+    ///
+    /// # Safety
+    /// The stack is unused, `top` is aligned, and `entry` can be called with `argument`.
     #[inline]
     pub unsafe fn prepare(
         &self,
@@ -142,6 +145,9 @@ impl Context {
 /// Saves the running stack in `from`, and goes on where `to` stopped.
 ///
 /// Inline assembly cannot declare APX's r16 to r31 lost, but a call loses them.
+///
+/// # Safety
+/// `to` is parked or prepared.
 #[cfg_attr(apx, inline(never))]
 #[cfg_attr(not(apx), inline(always))]
 pub unsafe fn switch(from: &Context, to: &Context) {
@@ -166,6 +172,9 @@ pub unsafe fn switch(from: &Context, to: &Context) {
 
 /// `switch`, written out in place, which halves a round trip: a coroutine and its resumer each go
 /// to one place, and a jump with one target is predicted sooner than one that all tasks share.
+///
+/// # Safety
+/// As for `switch`.
 #[cfg_attr(apx, inline(never))]
 #[cfg_attr(not(apx), inline(always))]
 pub unsafe fn resume(from: &Context, to: &Context) {
@@ -196,6 +205,9 @@ pub unsafe fn resume(from: &Context, to: &Context) {
 pub use resume as suspend;
 
 /// The second half of `switch`.
+///
+/// # Safety
+/// `to` is parked or prepared, and nothing on this stack is needed again.
 #[inline(always)]
 pub unsafe fn jump(to: &Context) -> ! {
     // SAFETY: the caller vouches for `to`, and nothing comes back here.
@@ -233,6 +245,9 @@ pub fn blocking_forbidden() -> usize {
 }
 
 /// Refuses shadow stacks, and changes nothing.
+///
+/// # Safety
+/// It needs nothing on this CPU.
 #[inline(always)]
 pub unsafe fn enter() {
     let mut pointer = 0usize;
@@ -244,6 +259,8 @@ pub unsafe fn enter() {
     );
 }
 
+/// # Safety
+/// It needs nothing on this CPU.
 #[inline(always)]
 pub unsafe fn leave() {}
 

@@ -9,6 +9,15 @@ use embedded_io as io;
 /// `Write`. The task sleeps while the peripheral works.
 ///
 /// An interruption drops the peripheral's future, with whatever effect the peripheral documents.
+///
+/// ```
+/// use embedded_io::Read;
+///
+/// let mut stream = cokern::hal::Blocking(&b"async"[..]);
+/// let mut buffer = [0; 5];
+/// cokern::run(|| stream.read_exact(&mut buffer)).unwrap();
+/// assert_eq!(&buffer, b"async");
+/// ```
 #[derive(Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Blocking<T>(pub T);

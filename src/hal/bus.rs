@@ -11,6 +11,18 @@ use embedded_hal::spi::{self, Operation, SpiBus};
 /// One driver's handle on a shared I2C bus.
 ///
 /// If the wait for the bus is interrupted, nothing was sent.
+///
+/// ```
+/// use cokern::hal::{DeviceError, I2cDevice};
+/// use cokern::sync::Mutex;
+/// use embedded_hal::i2c::I2c;
+///
+/// fn temperature<Bus: I2c>(bus: &Mutex<Bus>) -> Result<u8, DeviceError<Bus::Error>> {
+///     let mut reading = [0];
+///     I2cDevice::new(bus).write_read(0x48, &[0], &mut reading)?;
+///     Ok(reading[0])
+/// }
+/// ```
 pub struct I2cDevice<'a, Bus> {
     bus: &'a Mutex<Bus>,
 }
@@ -57,6 +69,16 @@ impl<A: AddressMode, Bus: I2c<A>> I2c<A> for I2cDevice<'_, Bus> {
 ///
 /// If the wait for the bus is interrupted, the chip was not selected. If a transaction is, the
 /// bus is still flushed before the chip is deselected.
+///
+/// ```
+/// use cokern::sync::Mutex;
+/// use embedded_hal::digital::OutputPin;
+/// use embedded_hal::spi::{SpiBus, SpiDevice as _};
+///
+/// fn reset(bus: &Mutex<impl SpiBus>, select: impl OutputPin) -> Option<()> {
+///     cokern::hal::SpiDevice::new(bus, select).ok()?.write(&[0x99]).ok()
+/// }
+/// ```
 pub struct SpiDevice<'a, Bus, Pin> {
     bus: &'a Mutex<Bus>,
     select: Pin,

@@ -8,6 +8,15 @@ use core::task::Poll;
 /// The trait cannot report a delay cut short, so a cancellation or a timeout waits until the
 /// delay is over. The async form works under [`block_on`](crate::block_on), where it can be raced
 /// against other futures.
+///
+/// ```
+/// use embedded_hal::delay::DelayNs;
+///
+/// cokern::sim::run(|| {
+///     cokern::hal::Delay.delay_ms(5);
+///     assert!(cokern::Instant::now().as_micros() >= 5_000);
+/// });
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Delay;

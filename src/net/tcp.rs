@@ -13,7 +13,7 @@ fn family(address: SocketAddr) -> AddressFamily {
     if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 }
 }
 
-/// [`std::net::TcpListener`], for tasks.
+/// [`std::net::TcpListener`], for tasks. The [module](super) has an example, and says how calls fail.
 pub struct TcpListener(Socket<net::TcpListener>);
 
 listener!(TcpListener, net::TcpListener, SocketAddr, TcpStream);
@@ -45,7 +45,7 @@ impl TcpListener {
     }
 }
 
-/// [`std::net::TcpStream`], for tasks.
+/// [`std::net::TcpStream`], for tasks. The [module](super) has an example, and says how calls fail.
 pub struct TcpStream(Socket<net::TcpStream>);
 
 carrier!(TcpStream, net::TcpStream, SocketAddr, is_stream = true);

@@ -7,6 +7,19 @@ use std::io;
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 /// [`std::net::UdpSocket`], for tasks.
+///
+/// Calls fail as the [module](super) says.
+///
+/// ```
+/// let mut buffer = [0; 4];
+/// cokern::run(|| {
+///     let socket = cokern::net::UdpSocket::bind("127.0.0.1:0")?;
+///     socket.send_to(b"ping", socket.local_addr()?)?;
+///     socket.recv_from(&mut buffer)
+/// })?;
+/// assert_eq!(&buffer, b"ping");
+/// # std::io::Result::Ok(())
+/// ```
 pub struct UdpSocket(Socket<net::UdpSocket>);
 
 carrier!(UdpSocket, net::UdpSocket, SocketAddr, is_stream = false);

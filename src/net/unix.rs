@@ -9,6 +9,18 @@ use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
 
 /// [`std::os::unix::net::UnixListener`], for tasks.
+///
+/// Calls fail as the [module](super) says.
+///
+/// ```no_run
+/// use std::io::{self, Write};
+///
+/// cokern::run(|| -> io::Result<()> {
+///     let listener = cokern::net::UnixListener::bind("greeter.sock")?;
+///     listener.incoming().try_for_each(|client| client?.write_all(b"hello"))
+/// })?;
+/// # io::Result::Ok(())
+/// ```
 pub struct UnixListener(Socket<net::UnixListener>);
 
 listener!(UnixListener, net::UnixListener, SocketAddr, UnixStream);
@@ -26,6 +38,21 @@ impl UnixListener {
 }
 
 /// [`std::os::unix::net::UnixStream`], for tasks.
+///
+/// Calls fail as the [module](super) says.
+///
+/// ```
+/// use std::io::{self, Write};
+///
+/// let (mut near, far) = cokern::net::UnixStream::pair()?;
+/// let heard = cokern::run(|| {
+///     near.write_all(b"hello")?;
+///     drop(near);
+///     io::read_to_string(far)
+/// })?;
+/// assert_eq!(heard, "hello");
+/// # io::Result::Ok(())
+/// ```
 pub struct UnixStream(Socket<net::UnixStream>);
 
 carrier!(UnixStream, net::UnixStream, SocketAddr, is_stream = true);
@@ -67,6 +94,15 @@ impl UnixStream {
 }
 
 /// [`std::os::unix::net::UnixDatagram`], for tasks.
+///
+/// Calls fail as the [module](super) says.
+///
+/// ```
+/// let (near, far) = cokern::net::UnixDatagram::pair()?;
+/// let length = cokern::run(|| near.send(b"ping").and_then(|_| far.recv(&mut [0; 8])))?;
+/// assert_eq!(length, 4);
+/// # std::io::Result::Ok(())
+/// ```
 pub struct UnixDatagram(Socket<net::UnixDatagram>);
 
 carrier!(UnixDatagram, net::UnixDatagram, SocketAddr, is_stream = false);

@@ -25,13 +25,19 @@ pub fn map(length: usize) -> Result<*mut u8> {
     memory.map(<*mut _>::cast).map_err(|_| Error::NoMemory)
 }
 
-/// Gives back what `map` gave, which must no longer be in use.
+/// Gives back what `map` gave.
+///
+/// # Safety
+/// It is no longer in use.
 pub unsafe fn unmap(memory: *mut u8, length: usize) {
     // SAFETY: as the caller promises. A failure would only leak the mapping.
     let _ = unsafe { mm::munmap(memory.cast(), length) };
 }
 
-/// Gives whole pages, whose contents nothing needs, back to the OS.
+/// Gives whole pages back to the OS.
+///
+/// # Safety
+/// Nothing needs their contents.
 pub unsafe fn discard_pages(memory: Range<*mut u8>) {
     let length = memory.end.addr() - memory.start.addr();
     // SAFETY: as the caller promises. Locked memory refuses, and stays as it is.
@@ -61,7 +67,10 @@ impl SpareStack {
         Some(Self { memory, valgrind_number })
     }
 
-    /// `Context::prepare`, for this stack, which must not be in use.
+    /// `Context::prepare`, for this stack.
+    ///
+    /// # Safety
+    /// The stack is not in use, and `entry` can be called with `argument`.
     pub unsafe fn prepare(
         &self,
         context: &Context,
@@ -81,7 +90,10 @@ impl Drop for SpareStack {
     }
 }
 
-/// Makes the guard below a new stack fault when it is touched. Nothing else may be kept there.
+/// Makes the guard below a new stack fault when it is touched.
+///
+/// # Safety
+/// The caller owns that memory, and keeps nothing there.
 pub unsafe fn install_guard(guard: *mut u8) -> Result<()> {
     super::panics::give_the_hook_room();
     static INSTALLED: AtomicUsize = AtomicUsize::new(0);

@@ -50,6 +50,8 @@ fn install_handler() {
     }
 }
 
+/// # Safety
+/// Only Linux calls it, as a handler with `SA_SIGINFO`.
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid `info`, which has an address if the kernel raised it.
     let (code, address) = unsafe { ((*info).si_code, (*info).si_addr().addr()) };

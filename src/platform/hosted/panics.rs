@@ -40,11 +40,13 @@ pub fn give_the_hook_room() {
 }
 
 fn on_new_stack(mut action: &dyn Fn()) {
+    /// # Safety
+    /// `action` points to a `&dyn Fn()`.
     unsafe extern "C" fn call(action: *mut ()) {
         // SAFETY: the argument is the reference below.
         unsafe { (*action.cast::<&dyn Fn()>())() }
     }
-    unsafe extern "C" fn never_entered(_: *const ()) -> ! {
+    extern "C" fn never_entered(_: *const ()) -> ! {
         unreachable!()
     }
     let Some(stack) = SpareStack::new(HOOK_STACK) else {
