@@ -292,7 +292,7 @@ impl<Input, Output, Return> Coroutine<'_, Input, Output, Return> {
     }
 
     /// Whether the body has ended, by itself or with its run.
-    #[inline(always)]
+    #[inline]
     pub fn is_finished(&self) -> bool {
         // SAFETY: the shared part lasts as long as the slot is held.
         self.slot.is_none() || unsafe { (*self.shared).suspender.state.get() != State::Live }

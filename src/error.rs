@@ -124,7 +124,7 @@ pub struct SendError<T> {
 
 impl<T> SendError<T> {
     /// The outcome of a send that waited. A value that is left after a clean wake met a `close`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn if_left(value: Option<T>, wait: Result<()>) -> Result<(), Self> {
         let error = wait.err().unwrap_or(Error::Closed);
         value.map_or(Ok(()), |value| Err(Self { error, value }))

@@ -26,7 +26,7 @@ impl Used {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_marked(&self) -> bool {
         !cfg!(tiny) || self.0.load(Relaxed)
     }

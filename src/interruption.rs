@@ -66,13 +66,13 @@ pub(crate) fn turn_is_over() -> bool {
 ///
 /// A call that need not wait usually succeeds in an interrupted task. So past a deadline one more
 /// does, and after a cancellation a whole backlog, which is enough to drain what was there.
-#[inline(always)]
+#[inline]
 pub(crate) fn take_turns(backlog: impl FnOnce() -> usize) -> Result<()> {
     if turn_is_over() { give_way(backlog()) } else { Ok(()) }
 }
 
 /// Says that the caller has just waited.
-#[inline(always)]
+#[inline]
 pub(crate) fn note_new_turn() {
     scheduler().calls_left.store(CALLS_PER_TURN, Relaxed);
 }

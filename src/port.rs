@@ -39,13 +39,13 @@ pub(crate) use crate::pool::overflow::overflowed;
 pub use crate::pool::overflow::{Overflow, overflow_at};
 
 /// Tells the kernel that the alarm has rung. It reads the clock at the next switch.
-#[inline(always)]
+#[inline]
 pub fn alarm() {
     native::request_poll(scheduler());
 }
 
 /// Whether there has been an alarm or a wake since the kernel decided to idle.
-#[inline(always)]
+#[inline]
 pub fn wake_pending() -> bool {
     native::is_wake_pending(scheduler())
 }

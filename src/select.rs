@@ -65,7 +65,7 @@ mod sealed {
         /// # Safety
         ///
         /// It is called once after each `enlist`, by that task. An `Event` bound lets anyone name it.
-        #[inline(always)]
+        #[inline]
         unsafe fn settle(&self, has_won: bool) -> bool {
             has_won
         }

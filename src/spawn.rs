@@ -201,7 +201,7 @@ impl<S> Launch<S> {
 
 /// # Safety
 /// The caller is a task, but not the first.
-#[inline(always)]
+#[inline]
 unsafe fn own_slot() -> &'static Slot {
     // SAFETY: as the caller promises.
     unsafe { Slot::of(scheduler().current().unwrap_unchecked()) }
@@ -296,7 +296,7 @@ impl<T> JoinHandle<T> {
     }
 
     /// Whether the task has ended.
-    #[inline(always)]
+    #[inline]
     pub fn is_finished(&self) -> bool {
         self.slot.phase.get() != Phase::Running
     }

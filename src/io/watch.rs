@@ -34,7 +34,7 @@ impl Key {
     }
 
     /// The watch of the one descriptor that this key was made for.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn watch(self, descriptor: BorrowedFd<'_>) -> Watch<'_> {
         Watch { descriptor, key: self }
     }
@@ -141,13 +141,13 @@ impl<'fd> Watch<'fd> {
         Ok(error)
     }
 
-    #[inline(always)]
+    #[inline]
     fn find<'a>(self) -> Option<&'a Entry> {
         reactor::current()?.find(self.descriptor, self.key.0)
     }
 
     /// False if the descriptor was found not ready, and epoll has not reported it since.
-    #[inline(always)]
+    #[inline]
     pub fn may_be_ready(self, interest: Interest) -> bool {
         self.find().is_none_or(|entry| entry.may_be_ready(interest))
     }
@@ -239,7 +239,7 @@ struct Awaited<'a> {
 }
 
 impl<'a> Awaited<'a> {
-    #[inline(always)]
+    #[inline]
     fn new(reactor: &'a Reactor, &(watch, interest): &(Watch<'a>, Interest)) -> io::Result<Self> {
         let entry = reactor.register(watch.descriptor, watch.key.0)?;
         Ok(Self { entry, descriptor: watch.descriptor, interest, counts: Counts::default() })

@@ -85,7 +85,7 @@ impl Ownership {
         holder.inspect(|holder| give_up_priority(holder));
     }
 
-    #[inline(always)]
+    #[inline]
     fn set_holder(&self, task: Option<&'static Task>) {
         self.holder.set(task.map_or(ptr::null(), ptr::from_ref).expose_provenance() + 1);
     }

@@ -12,20 +12,20 @@ use core::ptr::{self, NonNull};
 pub struct LateCell<T>(Cell<MaybeUninit<T>>);
 
 impl<T: Copy> LateCell<T> {
-    #[inline(always)]
+    #[inline]
     pub const fn new() -> Self {
         Self(Cell::new(MaybeUninit::uninit()))
     }
 
     /// # Safety
     /// It has been set.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn get(&self) -> T {
         // SAFETY: as the caller promises.
         unsafe { self.0.get().assume_init() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set(&self, value: T) {
         self.0.set(MaybeUninit::new(value));
     }
@@ -39,7 +39,7 @@ pub struct Links<T> {
 }
 
 impl<T> Links<T> {
-    #[inline(always)]
+    #[inline]
     pub const fn new() -> Self {
         Self { next: LateCell::new(), previous: LateCell::new() }
     }
@@ -61,14 +61,14 @@ pub trait Linked<Role = ()>: Sized {
 
     /// # Safety
     /// This item is in a ring.
-    #[inline(always)]
+    #[inline]
     unsafe fn previous<'a>(&self) -> &'a Self {
         // SAFETY: the neighbours of a linked item are alive.
         unsafe { &*self.links().previous.get() }
     }
 
     /// Makes a ring of this item alone.
-    #[inline(always)]
+    #[inline]
     fn link_alone(&self) {
         self.links().next.set(self);
         self.links().previous.set(self);
@@ -115,18 +115,18 @@ impl<T: Linked<Role>, Role> List<T, Role> {
         Self { first: Cell::new(None), role: PhantomData }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.first.get().is_none()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn first<'a>(&self) -> Option<&'a T> {
         // SAFETY: an item is alive while it is in the list.
         self.first.get().map(|first| unsafe { first.as_ref() })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn starts_with(&self, item: &T) -> bool {
         self.first.get() == Some(item.into())
     }
@@ -135,7 +135,7 @@ impl<T: Linked<Role>, Role> List<T, Role> {
     ///
     /// # Safety
     /// `item` is in a ring.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn set_first(&self, item: Option<&T>) {
         self.first.set(item.map(NonNull::from));
     }

@@ -74,7 +74,7 @@ impl<P> WaitQueue<P> {
         Self { groups: Groups::new(), payload: PhantomData }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.groups.first().is_none()
     }

@@ -52,7 +52,7 @@ pub struct Entered<'a> {
 struct Exit<'a>(&'a Task, *mut Entered<'static>);
 
 impl Drop for Exit<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.0.region.store(self.1, Relaxed);
     }

@@ -52,7 +52,7 @@ pub struct Scheduler {
 pub(super) static LISTINGS: Used = Used::new();
 
 /// The scheduler that the caller runs on, or has interrupted. It may be stopped.
-#[inline(always)]
+#[inline]
 pub fn scheduler() -> &'static Scheduler {
     Native::scheduler()
 }
@@ -81,7 +81,7 @@ impl Scheduler {
     }
 
     /// The task that is running or was interrupted. It need not be the caller.
-    #[inline(always)]
+    #[inline]
     pub fn current(&self) -> Option<&'static Task> {
         // SAFETY: control blocks are never freed.
         unsafe { self.current.load(Relaxed).as_ref() }
@@ -89,13 +89,13 @@ impl Scheduler {
 
     /// # Safety
     /// The scheduler is running.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn running(&self) -> &'static Task {
         // SAFETY: as the caller promises.
         unsafe { self.current().unwrap_unchecked() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn set_current(&self, task: *const Task) {
         self.current.store(task.cast_mut(), Relaxed);
     }

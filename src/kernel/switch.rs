@@ -19,7 +19,7 @@ use core::ptr;
 ///
 /// # Safety
 /// `task` is ready or running.
-#[inline(always)]
+#[inline]
 unsafe fn next_in_ring(task: &Task) -> &'static Task {
     // SAFETY: as the caller promises. Control blocks are never freed.
     unsafe { Linked::<()>::next(task) }

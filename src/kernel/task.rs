@@ -75,12 +75,12 @@ pub static PRIORITIES: Used = Used::new();
 pub(super) struct PriorityCell(Cell<u8>);
 
 impl PriorityCell {
-    #[inline(always)]
+    #[inline]
     pub fn get(&self) -> u8 {
         if PRIORITIES.is_marked() { self.0.get() } else { Priority::Normal as u8 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set(&self, value: u8) {
         self.0.set(value);
     }
@@ -215,7 +215,7 @@ impl Task {
 }
 
 impl Linked for Task {
-    #[inline(always)]
+    #[inline]
     fn links(&self) -> &Links<Self> {
         &self.ready_links
     }
@@ -225,7 +225,7 @@ impl Linked for Task {
 pub struct Live;
 
 impl Linked<Live> for Task {
-    #[inline(always)]
+    #[inline]
     fn links(&self) -> &Links<Self> {
         &self.live_links
     }

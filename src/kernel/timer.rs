@@ -8,7 +8,7 @@ use core::ptr;
 
 impl Scheduler {
     /// The time. Panics if the caller is not a task.
-    #[inline(always)]
+    #[inline]
     pub fn now_in_task(&self) -> Instant {
         self.task();
         Native::now(self)

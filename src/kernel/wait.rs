@@ -52,7 +52,7 @@ impl Wait {
         Ok(Self { scheduler, task: unsafe { scheduler.running() }, reason, is_fast: false })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn waiter(&self) -> Waiter {
         Waiter::new(self.task, self.reason)
     }
@@ -99,7 +99,7 @@ impl Scheduler {
     }
 
     /// Whether `winner` is its task's only waiter, and that task has the running priority.
-    #[inline(always)]
+    #[inline]
     pub(super) fn can_wake_directly(&self, winner: &Waiter) -> bool {
         self.ready.is_direct(winner.task.direct_priority.get())
     }

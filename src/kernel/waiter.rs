@@ -167,7 +167,7 @@ impl Waiter {
 
     /// # Safety
     /// `set_payload` was given a `P`, and the wait is still on.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn payload<'a, P>(&self) -> &'a P {
         // SAFETY: as the caller promises. Any aligned pointer will do for no bytes.
         unsafe { &*if size_of::<P>() > 0 { self.payload.get().cast() } else { ptr::dangling() } }
@@ -175,7 +175,7 @@ impl Waiter {
 }
 
 impl Linked for Waiter {
-    #[inline(always)]
+    #[inline]
     fn links(&self) -> &Links<Self> {
         &self.links
     }

@@ -54,7 +54,7 @@ impl Timer {
 }
 
 impl Linked for Timer {
-    #[inline(always)]
+    #[inline]
     fn links(&self) -> &Links<Self> {
         &self.links
     }

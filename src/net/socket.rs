@@ -115,7 +115,7 @@ impl<T: AsFd> Socket<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn watch(&self) -> Watch<'_> {
         self.key.watch(self.inner.as_fd())
     }

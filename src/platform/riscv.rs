@@ -29,7 +29,7 @@ static mut CLOCK: Clock =
     Clock { time: 0, compare: 0, high: 0, epoch: 0, tick: 0, rate: 0, hz: 0, slept: 0 };
 
 /// Multiplies by a factor with 32 binary places, and rounds down.
-#[inline(always)]
+#[inline]
 fn scale(count: u32, factor: u64) -> u64 {
     let count = u64::from(count);
     count * (factor >> 32) + ((count * u64::from(factor as u32)) >> 32)
@@ -44,7 +44,7 @@ impl Clock {
     }
 
     /// The low and the high word of `mtime`. They belong together if the high one is `self.high`.
-    #[inline(always)]
+    #[inline]
     fn read(&self) -> (u32, u32) {
         let words = with_exposed_provenance_mut::<u32>(self.time);
         // SAFETY: `start`'s caller vouched for the address.
@@ -80,7 +80,7 @@ impl Clock {
         (self.high, self.epoch) = (high, micros.saturating_add(self.slept).min(LAST_EPOCH));
     }
 
-    #[inline(always)]
+    #[inline]
     fn time_at(&self, count: u32) -> Instant {
         Instant::from_micros(self.epoch + scale(count, self.tick))
     }

@@ -153,7 +153,7 @@ impl StackPool {
     }
 
     #[allow(dead_code, reason = "not every platform keeps state")]
-    #[inline(always)]
+    #[inline]
     pub(crate) fn host(&self) -> &<Native as StackHost>::PoolState {
         &self.state.host
     }

@@ -68,18 +68,18 @@ impl Slot {
 
     /// # Safety
     /// `task` is not a first task, which has no slot.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn of(task: &Task) -> &'static Self {
         // SAFETY: the task is the first field of a slot, and slots are never freed.
         unsafe { &*ptr::with_exposed_provenance(ptr::from_ref(task).addr()) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stack(&self) -> Stack {
         self.stack_in(self.pool)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stack_in(&self, own_pool: &StackPool) -> Stack {
         Stack::new(self.limit, own_pool.size, self.stagger)
     }
@@ -88,7 +88,7 @@ impl Slot {
         self.usage.load(Relaxed) == 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn token<T>(&self) -> *mut T {
         const { assert!(size_of::<T>() <= size_of::<Token>() && align_of::<T>() <= align_of::<Token>()) };
         self.token.get().cast()
@@ -107,7 +107,7 @@ impl Slot {
 }
 
 impl Home for Slot {
-    #[inline(always)]
+    #[inline]
     unsafe fn release(task: &'static Task) {
         // SAFETY: as the caller promises.
         unsafe { Self::of(task).release() };

@@ -41,18 +41,18 @@ pub struct Stack {
 
 impl Stack {
     /// The stack of `size` bytes above `limit`, less `stagger` cache lines.
-    #[inline(always)]
+    #[inline]
     pub fn new(limit: *mut u8, size: usize, stagger: u8) -> Self {
         let unused = if PAGED { usize::from(stagger) * CACHE_LINE } else { 0 };
         Self { limit, top: limit.wrapping_add(((size + (GUARD - 1)) & !(GUARD - 1)) - unused) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn guard(self) -> *mut u8 {
         self.limit.wrapping_sub(GUARD)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn contains(self, address: usize) -> bool {
         (self.limit.addr()..self.top.addr()).contains(&address)
     }

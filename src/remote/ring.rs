@@ -49,12 +49,12 @@ impl End {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn may_pass(&self, position: usize) -> bool {
         self.limit.first().is_some_and(|limit| limit.get() != position)
     }
 
-    #[inline(always)]
+    #[inline]
     fn may_pass_given(&self, position: usize, limit: usize) -> bool {
         self.limit.first().inspect(|known| known.set(limit));
         limit != position
@@ -71,7 +71,7 @@ pub struct Ends {
 }
 
 impl Ends {
-    #[inline(always)]
+    #[inline]
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(OBSERVE)
     }
@@ -128,17 +128,17 @@ impl<T, const N: usize> Ring<T, N> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn slot(&self, position: usize) -> *mut T {
         self.slots.as_ptr().wrapping_add(position / 2).cast_mut().cast()
     }
 
-    #[inline(always)]
+    #[inline]
     fn after(position: usize) -> usize {
         if position + 2 < 2 * N { position + 2 } else { !position & LAP }
     }
 
-    #[inline(always)]
+    #[inline]
     fn distance(from: usize, to: usize) -> usize {
         to / 2 + ((to ^ from) & LAP) * N - from / 2
     }

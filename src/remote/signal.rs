@@ -26,13 +26,13 @@ impl Signal {
     }
 
     /// Wakes one waiting task, or leaves the flag up for the next.
-    #[inline(always)]
+    #[inline]
     pub fn raise(&self) {
         self.0.raise();
     }
 
     /// Takes the flag down. Returns whether it was up.
-    #[inline(always)]
+    #[inline]
     pub fn try_wait(&self) -> bool {
         self.0.try_take()
     }

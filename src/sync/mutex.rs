@@ -55,7 +55,7 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     /// Locks if nobody holds the lock, and fails with `WouldBlock` otherwise.
-    #[inline(always)]
+    #[inline]
     pub fn try_lock(&self) -> Result<MutexGuard<'_, T>> {
         self.lock.try_take().then(|| self.guard()).ok_or(Error::WouldBlock)
     }
@@ -65,7 +65,7 @@ impl<T: ?Sized> Mutex<T> {
         self.value.get_mut()
     }
 
-    #[inline(always)]
+    #[inline]
     fn guard(&self) -> MutexGuard<'_, T> {
         MutexGuard { mutex: self, value: PhantomData }
     }
@@ -87,7 +87,7 @@ pub struct MutexGuard<'a, T: ?Sized> {
 impl<T: ?Sized> Deref for MutexGuard<'_, T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
         // SAFETY: there is one guard at a time.
         unsafe { &*self.mutex.value.get() }
@@ -95,7 +95,7 @@ impl<T: ?Sized> Deref for MutexGuard<'_, T> {
 }
 
 impl<T: ?Sized> DerefMut for MutexGuard<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: there is one guard at a time.
         unsafe { &mut *self.mutex.value.get() }
@@ -103,7 +103,7 @@ impl<T: ?Sized> DerefMut for MutexGuard<'_, T> {
 }
 
 impl<T: ?Sized> Drop for MutexGuard<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.mutex.lock.release();
     }

@@ -40,7 +40,7 @@ impl Semaphore {
     }
 
     /// Takes one permit if there is one. Returns whether it did.
-    #[inline(always)]
+    #[inline]
     pub fn try_acquire(&self) -> bool {
         self.permits.get().checked_sub(1).map(|left| self.permits.set(left)).is_some()
     }

@@ -21,12 +21,12 @@ impl Recorder {
 }
 
 impl Scheduler {
-    #[inline(always)]
+    #[inline]
     pub(super) fn trace(&self, _task: &Task, _event: Event) {}
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn end_turn(&self) {}
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn flush_trace(&self) {}
 }

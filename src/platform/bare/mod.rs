@@ -55,7 +55,7 @@ unsafe impl Sync for Shared {}
 static SCHEDULER: Shared = Shared(Scheduler::new());
 
 /// The scheduler must be running.
-#[inline(always)]
+#[inline]
 fn port(scheduler: &Scheduler) -> &dyn Port {
     // SAFETY: `run_on` sets it for the length of the run.
     unsafe { scheduler.platform.port.get().unwrap_unchecked() }
@@ -93,13 +93,13 @@ pub fn run_on<T>(port: &dyn Port, body: impl FnOnce() -> T) -> T {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub fn request_poll(scheduler: &Scheduler) {
     scheduler.platform.has_rung.store(true, Ordering::Relaxed);
     Native::request_reschedule(scheduler);
 }
 
-#[inline(always)]
+#[inline]
 pub fn is_wake_pending(scheduler: &Scheduler) -> bool {
     scheduler.platform.is_quiet.load(Ordering::Relaxed) == 0
 }
@@ -138,22 +138,22 @@ unsafe impl Platform for Native {
     type Panic = Infallible;
     const HAS_INTERRUPTS: bool = true;
 
-    #[inline(always)]
+    #[inline]
     fn scheduler() -> &'static Scheduler {
         &SCHEDULER.0
     }
 
-    #[inline(always)]
+    #[inline]
     unsafe fn scheduler_of(_task: &Task) -> &'static Scheduler {
         scheduler()
     }
 
-    #[inline(always)]
+    #[inline]
     fn may_block(_scheduler: &Scheduler) -> bool {
         arch::blocking_forbidden() == 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn may_switch(scheduler: &Scheduler) -> bool {
         arch::blocking_test()(scheduler.platform.is_quiet.load(Ordering::Relaxed).into())
     }
@@ -166,7 +166,7 @@ unsafe impl Platform for Native {
         scheduler.platform.is_quiet.store(0, Ordering::Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     fn notify(scheduler: &'static Scheduler) {
         // The critical section that it is called in orders it.
         scheduler.platform.is_quiet.store(0, Ordering::Relaxed);

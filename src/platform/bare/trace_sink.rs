@@ -4,7 +4,7 @@ pub const CAPACITY: usize = if is_on() { 32 } else { 1 };
 
 pub struct Batch;
 
-#[inline(always)]
+#[inline]
 pub const fn is_on() -> bool {
     cfg!(feature = "defmt")
 }

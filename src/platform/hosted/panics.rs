@@ -15,7 +15,7 @@ pub type Panic = Box<dyn Any + Send>;
 
 const HOOK_STACK: usize = 1024 * 1024;
 
-#[inline(always)]
+#[inline]
 pub fn catch<T>(action: impl FnOnce() -> T) -> Result<T, Panic> {
     panic::catch_unwind(AssertUnwindSafe(action))
 }

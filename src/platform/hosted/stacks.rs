@@ -66,12 +66,12 @@ unsafe impl StackHost for Native {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn stand_in(pool: &'static StackPool) -> &'static StackPool {
         stand_ins::stand_in(pool)
     }
 
-    #[inline(always)]
+    #[inline]
     fn watch_thread() {
         overflow::watch_thread();
     }
@@ -84,7 +84,7 @@ unsafe impl StackHost for Native {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn note_given(pool: &StackPool) {
         trim::note_given(pool);
     }

@@ -84,18 +84,18 @@ impl Entry {
     }
 
     /// False is certain as of the last turn; true is only a hope.
-    #[inline(always)]
+    #[inline]
     pub fn may_be_ready(&self, interest: Interest) -> bool {
         self.seen.get().intersects(interest.flags())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn hope(&self) {
         self.seen.set(self.seen.get() | PollFlags::IN | PollFlags::OUT);
     }
 
     /// An end, an error or an urgent mark also cuts a read short, so those stay to be read.
-    #[inline(always)]
+    #[inline]
     pub fn note_short_read(&self) {
         self.seen.set(self.seen.get() - PollFlags::IN);
     }
@@ -114,7 +114,7 @@ impl Entry {
         unsafe { self.queues[interest as usize].enlist(waiter, counts, |_, _| true) };
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn was_closed_since(&self, counts: &Counts) -> bool {
         self.closings != counts.closings
     }
@@ -130,7 +130,7 @@ impl Entry {
     }
 
     /// Wakes the first waiter with `interest`, if `flags` satisfy it. Returns whether it did.
-    #[inline(always)]
+    #[inline]
     fn wake(&self, interest: Interest, flags: PollFlags) -> bool {
         flags.intersects(interest.flags()) && self.queues[interest as usize].wake_one()
     }
@@ -163,7 +163,7 @@ std::thread_local! {
 }
 
 /// The reactor of the `run` that the caller is in. It must not be kept past the call.
-#[inline(always)]
+#[inline]
 pub fn current<'a>() -> Option<&'a Reactor> {
     // SAFETY: it is set only while `install` borrows it.
     unsafe { CURRENT.get().as_ref() }
@@ -204,18 +204,18 @@ impl Reactor {
         epoll::add(&self.epoll, source, no_entry, EventFlags::IN | EventFlags::ET)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn has_waits(&self) -> bool {
         self.waits.get() != 0
     }
 
     /// Counts a wait in, with 1, or out, with -1.
-    #[inline(always)]
+    #[inline]
     pub fn count_wait(&self, change: isize) {
         self.waits.set(self.waits.get().wrapping_add_signed(change));
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn entry(&self, number: RawFd) -> Option<&Entry> {
         let index = number as u32 as usize;
         // SAFETY: the table changes only in `register_anew`, which moves no entry.
@@ -223,12 +223,12 @@ impl Reactor {
     }
 
     /// The entry of `descriptor`, if it is registered under `key`.
-    #[inline(always)]
+    #[inline]
     pub fn find(&self, descriptor: BorrowedFd<'_>, key: u64) -> Option<&Entry> {
         self.entry(descriptor.as_raw_fd()).filter(|entry| entry.key.get() == key)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn register(&self, descriptor: BorrowedFd<'_>, key: u64) -> Result<&Entry, Errno> {
         self.find(descriptor, key).map_or_else(|| self.register_anew(descriptor, key), Ok)
     }
