@@ -9,7 +9,7 @@
 //! | `STACK_ALIGN`, `MIN_STACK` | a stack top's alignment; the room that the kernel's frames need |
 //! | `Context`, `Context::prepare` | where a stack stopped, all zero at first; its first frame |
 //! | `switch` | stops here and goes on there; a hardware guard moves along |
-//! | `jump` | goes on there, and leaves this stack for good; only x86_64 has its own |
+//! | `jump` | goes on there, and leaves this stack for good; on Arm it is a `switch` |
 //! | `resume`, `suspend` | the same for a `Coroutine`, whose switches come in pairs |
 //! | `call_below` | calls a function on a stopped stack, below what it saved |
 //! | `stack_pointer` | an address in the running frame |
@@ -27,7 +27,7 @@ pub use cpu::*;
 
 /// # Safety
 /// `to` is parked or prepared, and nothing on this stack is needed again.
-#[cfg(any(not(target_arch = "x86_64"), feature = "asan"))]
+#[cfg(any(target_arch = "aarch64", target_arch = "arm", feature = "asan"))]
 #[inline(always)]
 pub unsafe fn jump(to: &Context) -> ! {
     abandon_stack();

@@ -61,6 +61,7 @@ mod trap;
 
 use core::arch::{asm, naked_asm};
 use core::cell::Cell;
+use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 pub use guard::report_overflow;
@@ -214,6 +215,18 @@ pub unsafe fn switch(from: &Context, to: &Context) {
 }
 
 pub use switch as suspend;
+
+/// A [`switch`] that never comes back, so its caller needs no room to save registers.
+///
+/// # Safety
+/// As for `switch`, and nothing on this stack is needed again.
+#[inline(always)]
+pub unsafe fn jump(to: &Context) -> ! {
+    let mut lost = MaybeUninit::<Context>::uninit();
+    let (lost, routine) = (lost.as_mut_ptr(), SWAP.load(Relaxed));
+    // SAFETY: the routine only writes the context that it parks in.
+    unsafe { asm!("jalr a2", in("a0") lost, in("a1") to, in("a2") routine, options(noreturn)) }
+}
 
 /// A [`switch`] into a coroutine, which gets its guard even if no scheduler runs.
 ///

@@ -27,12 +27,15 @@ unsafe impl Sync for Stopped {}
 static STOPPED: Stopped = Stopped(Scheduler::new());
 static SPARES: Mutex<Vec<&'static Stopped>> = Mutex::new(Vec::new());
 
-thread_local!(static SCHEDULER: Cell<&'static Scheduler> = const { Cell::new(&STOPPED.0) });
+// In Rust 1.88 a constant cannot hold a reference to such a static.
+thread_local!(static SCHEDULER: Cell<*const Scheduler> = const { Cell::new(&raw const STOPPED.0) });
 
 #[inline(always)]
 pub fn this_threads() -> &'static Scheduler {
     // Unlike `get`, this is inlined at opt-level "s".
-    SCHEDULER.try_with(Cell::get).unwrap_or(&STOPPED.0)
+    let scheduler = SCHEDULER.try_with(Cell::get).unwrap_or(&STOPPED.0);
+    // SAFETY: schedulers are never freed.
+    unsafe { &*scheduler }
 }
 
 /// Panics if this thread is in a run.
