@@ -6,6 +6,7 @@
 
 use super::{PRIORITIES, Priority, Scheduler, Task, WaitQueue, WaitReason, scheduler};
 use crate::error::Result;
+use crate::hint::SHORTCUTS;
 use core::cell::Cell;
 use core::ptr::{self, NonNull};
 
@@ -61,6 +62,19 @@ impl Ownership {
     fn hand_over(&self) {
         let holder = self.live_holder().inspect(|holder| self.unlink_from(holder));
         self.set_holder(self.waiters.first_task());
+        // Usually there is one waiter, and nothing was inherited.
+        if SHORTCUTS
+            && holder.is_some_and(|it| !has_inherited(it))
+            && self.waiters.can_wake_directly()
+        {
+            self.waiters.wake_one();
+        } else {
+            self.finish_hand_over(holder);
+        }
+    }
+
+    #[inline(never)]
+    fn finish_hand_over(&self, holder: Option<&Task>) {
         self.waiters.wake_one();
         holder.inspect(|holder| give_up_priority(holder));
         if !self.waiters.is_empty() {
@@ -127,10 +141,15 @@ fn follow(link: &Cell<Option<NonNull<Ownership>>>) -> Option<&Ownership> {
     link.get().map(|next| unsafe { next.as_ref() })
 }
 
+#[inline]
+fn has_inherited(task: &Task) -> bool {
+    task.priority.get() != task.own_priority.get()
+}
+
 /// For a holder that has lost a waiter.
 #[inline]
 fn give_up_priority(holder: &Task) {
-    if holder.priority.get() != holder.own_priority.get() {
+    if has_inherited(holder) {
         update_priority(holder);
     }
 }

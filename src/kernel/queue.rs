@@ -156,6 +156,12 @@ impl<P> WaitQueue<P> {
         self.groups.first().map(|first| look(unsafe { first.payload() }))
     }
 
+    /// Whether there is just one waiter, whose wake will take the fast path.
+    #[inline]
+    pub(super) fn can_wake_directly(&self) -> bool {
+        self.groups.first().is_some_and(|first| scheduler().can_wake_directly(first))
+    }
+
     /// Calls `exchange` on what the first waiter brought, and wakes it.
     #[cfg_attr(not(tiny), inline(always))]
     pub fn wake_with<R>(&self, exchange: impl FnOnce(&P) -> R) -> Option<R> {

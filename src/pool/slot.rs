@@ -28,7 +28,10 @@ heapless::object_pool!(AnyPool: ());
 type Token = MaybeUninit<heapless::pool::object::Object<AnyPool>>;
 
 /// All that goes with one stack. Whoever has taken it has sole use of its `Cell`s.
+///
+/// On Linux it starts a cache line, which then holds all that a switch reads.
 #[repr(C)]
+#[cfg_attr(feature = "std", repr(align(64)))]
 pub struct Slot {
     pub(crate) task: Task,
     pub(crate) joiners: WaitQueue,
