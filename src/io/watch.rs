@@ -273,6 +273,7 @@ fn park<Waiters: AsRef<[Waiter]>>(
     reactor.count_wait(-1);
     let winner = outcome.map(|()| awaited.get(Waiter::winner(waiters)));
     if let Ok(Some(it)) = winner {
+        it.entry.prefetch_next_reader();
         it.entry.pass_on(it.descriptor, it.interest);
     }
     if awaited.iter().any(|it| it.entry.was_closed_since(&it.counts)) {

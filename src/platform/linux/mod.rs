@@ -1,5 +1,6 @@
 //! The Linux port: the monotonic clock, and sleep in epoll.
 
+mod cache;
 pub mod reactor;
 
 use super::hosted::{assert_stopped, host_clock};

@@ -5,6 +5,7 @@
 //!
 //! System calls are made directly, so they never meet an interposed function of libc.
 
+use super::cache::{CACHED_STACKS, prefetch_frames};
 use crate::kernel::{WaitQueue, Waiter};
 use core::cell::{Cell, RefCell, UnsafeCell};
 use core::ptr;
@@ -66,6 +67,8 @@ pub struct Entry {
     /// What epoll has reported, less what was used up since. poll's flags are the same, in fewer bits.
     seen: Cell<PollFlags>,
     unheeded: Cell<u8>,
+    /// An address in the frame of the reader that was woken after this one's, or zero. It is a hint.
+    next_reader: Cell<usize>,
     /// By interest.
     queues: [WaitQueue<Counts>; 2],
 }
@@ -79,6 +82,7 @@ impl Entry {
             events: Cell::new(0),
             seen: Cell::new(PollFlags::empty()),
             unheeded: Cell::new(0),
+            next_reader: Cell::new(0),
             queues: [WaitQueue::new(), WaitQueue::new()],
         }
     }
@@ -127,6 +131,12 @@ impl Entry {
         if !queue.is_empty() && is_ready(descriptor, interest.flags()) != Ok(false) {
             queue.wake_best(|counts| (counts.events != self.events).then_some(()), |_| ());
         }
+    }
+
+    /// For a task that this has woken: has the next one's stack arrive during its system calls.
+    #[inline]
+    pub fn prefetch_next_reader(&self) {
+        prefetch_frames(self.next_reader.take());
     }
 
     /// Wakes the first waiter with `interest`, if `flags` satisfy it. Returns whether it did.
@@ -283,6 +293,7 @@ impl Reactor {
             // A signal only ends the sleep early.
             events.set_len(count.max(0) as usize);
         }
+        let mut previous: Option<&Entry> = None;
         for &Event { flags, data, .. } in events.iter() {
             let (number, generation) = (data.u64() as RawFd, (data.u64() >> 32) as u32);
             let Some(entry) =
@@ -293,6 +304,12 @@ impl Reactor {
             let flags = PollFlags::from_bits_retain(flags.bits() as u16);
             entry.events.set(entry.events.get().wrapping_add(1));
             entry.seen.set(entry.seen.get() | flags);
+            let readers = &entry.queues[Interest::Read as usize];
+            if self.waits.get() > CACHED_STACKS
+                && let Some(frame) = readers.peek(|counts| ptr::from_ref(counts).addr())
+            {
+                previous.replace(entry).inspect(|previous| previous.next_reader.set(frame));
+            }
             let woke_writers = entry.wake(Interest::Write, flags);
             if !entry.wake(Interest::Read, flags) && !woke_writers {
                 self.note_unheeded(entry, number);
