@@ -67,3 +67,14 @@ pub fn running_task() -> Option<(TaskId, &'static str)> {
 pub unsafe fn guard_stacks_with(unmap: fn(*mut u8, usize) -> Result<()>) {
     native::guard_stacks_with(unmap);
 }
+
+/// Calls `sleep` with interrupts masked, unless a wake has come, so that none is slept through.
+#[cfg(any(target_arch = "arm", target_arch = "riscv32", target_arch = "riscv64"))]
+#[inline(always)]
+pub(crate) fn sleep_unless_woken(sleep: impl FnOnce()) {
+    crate::arch::masked(|| {
+        if !wake_pending() {
+            sleep();
+        }
+    });
+}

@@ -25,9 +25,12 @@ impl Scheduler {
     }
 
     /// `Platform::may_switch`, with the fast path after an interrupt: if all that has happened is
-    /// one wake that can be direct, this makes it. `current` is `self.current()`.
+    /// one wake that can be direct, this makes it.
+    ///
+    /// # Safety
+    /// `current` is `self.current()`.
     #[cfg_attr(any(not(compact), feature = "std"), inline(always))]
-    pub(super) fn may_switch_after_mail(&self, current: Option<&Task>) -> bool {
+    pub(super) unsafe fn may_switch_after_mail(&self, current: Option<&Task>) -> bool {
         let waiters = &self.inbox.waiters;
         // SAFETY: the lock is held. The waiter is in the inbox, so its wait is still on.
         Native::may_switch_after(

@@ -42,12 +42,10 @@ impl Scheduler {
             return self.yield_slowly();
         }
         let current = self.current();
-        let may_switch = match Native::HAS_INTERRUPTS && cfg!(compact) {
-            // The second is then a call.
-            true => Native::may_switch(self) || self.may_switch_after_mail(current),
-            false => self.may_switch_after_mail(current),
-        };
-        if may_switch {
+        // In a compact build the second test is a call, which the first usually saves.
+        let is_quiet = Native::HAS_INTERRUPTS && cfg!(compact) && Native::may_switch(self);
+        // SAFETY: `current` has just been read.
+        if is_quiet || unsafe { self.may_switch_after_mail(current) } {
             // SAFETY: only the running task may switch.
             unsafe {
                 let task = current.unwrap_unchecked();

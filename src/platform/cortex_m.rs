@@ -217,11 +217,7 @@ unsafe impl<Idle: Fn(Instant)> Port for SysTick<Idle> {
     }
 
     fn idle(&self, deadline: Instant) {
-        arch::masked(|| {
-            if !port::wake_pending() {
-                (self.sleep)(deadline);
-            }
-        });
+        port::sleep_unless_woken(|| (self.sleep)(deadline));
     }
 }
 
